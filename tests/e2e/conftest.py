@@ -14,6 +14,7 @@ from harness.machine import Argument, Machine, Output
 from harness.models import PROVIDERS, LlamaServer, MockModel, OpenAiChat
 from harness.puppet import Puppets, requesting
 from harness.real_clients import RealClients, Run, SdkRun
+from harness.remote import Remotes
 from harness.sites import Site, Sites
 from harness.tool_user import ToolUser
 
@@ -67,6 +68,14 @@ def agent(machine: Machine) -> Iterator[Callable[..., Client]]:
 def cli(machine: Machine) -> Callable[..., Output]:
     """`cli(*args, status=0)` runs any other command."""
     return machine.cli
+
+
+@pytest.fixture
+def remotes(machine: Machine) -> Iterator[Remotes]:
+    """`remotes.serve(TARGET, *flags).connect()` and `remotes.mirror(server)` are initialized clients."""
+    remotes = Remotes(machine)
+    with remotes.cleanup:
+        yield remotes
 
 
 @pytest.fixture
