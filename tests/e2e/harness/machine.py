@@ -45,6 +45,8 @@ class Machine:
             "LANG": "C.UTF-8",
             "PATH": f"{TOOLS}/bin:/usr/local/bin:/usr/bin:/bin",
         }
+        # The words that come before acpkit's in a command.
+        self.wrapper: list[str] = []
         self._numbers = itertools.count(1)
 
     def use_empty_cache(self) -> Path:
@@ -66,7 +68,7 @@ class Machine:
 
     def command(self, *args: Argument, model: Model | None = None) -> list[str]:
         assert BINARY.exists(), f"{BINARY} is missing: run cargo build"
-        return [str(BINARY), *map(str, args), *(["--model", model.name] if model else [])]
+        return [*self.wrapper, str(BINARY), *map(str, args), *(["--model", model.name] if model else [])]
 
     def environment(self, model: Model | None = None, env: Variables | None = None) -> dict[str, str]:
         merged = {**self.env, **(model.env if model else {}), **(env or {})}
