@@ -7,11 +7,10 @@ import queue
 import signal
 import ssl
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from websockets.exceptions import ConnectionClosed
@@ -22,17 +21,6 @@ from .connection import WAIT_SECONDS
 from .machine import Argument, Machine, Variables
 from .models import Model
 from .process import EXIT_SECONDS, AgentProcess
-
-T = TypeVar("T")
-
-
-def eventually(condition: Callable[[], T], what: str, seconds: float = WAIT_SECONDS) -> T:
-    """Polls for something that no message announces, and returns its first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"{seconds} s passed before {what}"
-        time.sleep(0.02)
-    return value
 
 
 def bearer(token: str | None) -> dict[str, str]:
@@ -227,7 +215,7 @@ class Remotes:
 
     def token_file(self, server: Endpoint) -> Path:
         """Where a server that was given no token keeps its own."""
-        return self.machine.acpkit_home / "data/tokens" / f"{server.host}-{server.port}"
+        return self.machine.acpkit_home / "tokens" / f"{server.host}-{server.port}"
 
     def mirror(
         self,
