@@ -73,11 +73,15 @@ function isInstalled(name, folder) {
   return fs.existsSync(path.join(folder, "node_modules", name)) || (parent !== folder && isInstalled(name, parent));
 }
 
-/** @param {string} file */
+/**
+ * Like npm, this passes over a byte-order mark.
+ *
+ * @param {string} file
+ */
 function readManifest(file) {
   try {
     /** @type {unknown} */
-    const manifest = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file, "utf8")) : {};
+    const manifest = fs.existsSync(file) ? JSON.parse(new TextDecoder().decode(fs.readFileSync(file))) : {};
     return /** @type {Manifest} */ (manifest ?? {});
   } catch (error) {
     throw new BuildError(`cannot read ${file}: ${String(error)}`);
