@@ -11,7 +11,9 @@ from harness.client import Client
 from harness.components import Components
 from harness.graphs import Graphs
 from harness.machine import Argument, Machine, Output
+from harness.mcp_site import McpSite
 from harness.models import PROVIDERS, LlamaServer, MockModel, OpenAiChat
+from harness.postgres import Postgres
 from harness.puppet import Puppets, requesting
 from harness.real_clients import RealClients, Run, SdkRun
 from harness.remote import Remotes
@@ -42,6 +44,28 @@ def component(run_folder: Path, compile_cache: Path, tmp_path_factory: pytest.Te
 @pytest.fixture
 def machine(tmp_path: Path, compile_cache: Path) -> Machine:
     return Machine(tmp_path, compile_cache)
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    """A server for the tests that do not stop it."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(machine: Machine, postgres: Postgres) -> Iterator[str]:
+    """The URL of an empty database, which is now the machine's store."""
+    machine.store = postgres.new_database()
+    yield machine.store
+    assert not (machine.acpkit_home / "sessions.db").exists(), "a command used the default store"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_store(request: pytest.FixtureRequest) -> None:
+    """Runs a test on each kind of store."""
+    if request.param == "postgres":
+        request.getfixturevalue("database")
 
 
 @pytest.fixture
@@ -114,6 +138,12 @@ def tool_user(agent: Callable[..., Client], model: OpenAiChat) -> Callable[..., 
         return ToolUser(agent("coder", *flags, model=model, **options).new_session(folder), model)
 
     return open_session
+
+
+@pytest.fixture
+def mcp_site() -> Iterator[McpSite]:
+    with contextlib.closing(McpSite()) as site:
+        yield site
 
 
 @pytest.fixture

@@ -65,6 +65,13 @@ def test_dismissing_the_question_cancels_the_turn(puppets, model):
     assert len(model.requests) == 1
 
 
+def test_each_answer_at_a_budget_is_logged_with_its_approver(puppets, model):
+    puppet = puppets(config=budget("turn", "calls", 1, ask=True), model=model, permission=in_order(allow, reject))
+    puppet.do(times(3))
+    answers = [{"budget": "turn.calls", "approver": "local", "allowed": allowed} for allowed in (True, False)]
+    assert puppet.events("noted") == [{"name": "budget", "data": answer} for answer in answers]
+
+
 def test_with_nobody_to_ask_the_budget_holds(cli, hostile, machine, model):
     (machine.acpkit_home / "config.toml").write_text(budget("turn", "calls", 2, ask=True))
     output = cli("prompt", hostile, json.dumps([times(5)]), "--approve", "all", model=model, status=1)

@@ -197,6 +197,13 @@ def test_verify_names_the_first_event_that_was_reordered(export, verify):
     assert f"event {number} was reordered" in verify(export, 1)
 
 
+def test_verify_notices_events_passed_off_as_another_sessions(export, verify):
+    original, export["id"] = export["id"], "another"
+    assert f"the events are those of session `{original}`" in verify(export, 1)
+    export["events"][0]["event"]["opened"]["id"] = "another"
+    assert "does not match: one of events 0 to" in verify(rechain(export), 1)
+
+
 def test_verify_notices_a_dropped_last_receipt(export, verify):
     assert f"event {export['events'].pop()['seq']} was dropped" in verify(export, 1)
 

@@ -10,10 +10,12 @@ from harness import allow, choose
 from harness.controls import (
     BUSY,
     NOT_FOUND,
+    act,
     act_call,
     announced_modes,
     entry,
     listed,
+    outcome,
     set_option,
     values,
 )
@@ -217,6 +219,22 @@ def test_a_damaged_export_is_refused_with_the_cause(recorded, cli, workspace):
         assert "bad.json" in stderr
         assert cause in stderr
     assert stored_ids(cli) == [recorded.id]
+
+
+def test_an_import_gets_a_copy_of_scratch_and_no_path_leads_out_of_it(guest, cli, machine):
+    session, path = guest("actor").new_session(), '/scratch/deep/"süß".txt'
+    act(session, {"write": [path, "noted"]})
+    export = json.loads(cli("sessions", "export", session.id).stdout)
+    session.call("session/delete").wait()
+
+    outside = machine.scratch("outside")
+    for name in (str(outside), "../outside"):
+        stray = json.dumps(export | {"scratch": {name: "eA=="}})
+        assert "is not a relative path" in cli("sessions", "import", "-", stdin=stray, status=2).stderr
+    assert not outside.exists() and stored_ids(cli) == []
+
+    cli("sessions", "import", "-", stdin=json.dumps(export))
+    assert outcome(act(session.client.load_session(session.id), {"read": path})) == {"ok": "noted"}
 
 
 def test_an_import_can_go_to_another_agent(guest, cli, controls):
