@@ -15,6 +15,7 @@ from .paths import BINARY, TARGET_DIR, TOOLS
 from .process import AgentProcess
 
 COMMAND_SECONDS = 120
+STORE_COMMANDS = ("run", "serve", "prompt", "sessions", "audit", "replay")
 
 Argument = str | Path
 # None removes a variable.
@@ -47,6 +48,8 @@ class Machine:
         }
         # The words that come before acpkit's in a command.
         self.wrapper: list[str] = []
+        # The `--store` of each command that names none.
+        self.store: str | None = None
         self._numbers = itertools.count(1)
 
     def use_empty_cache(self) -> Path:
@@ -68,6 +71,8 @@ class Machine:
 
     def command(self, *args: Argument, model: Model | None = None) -> list[str]:
         assert BINARY.exists(), f"{BINARY} is missing: run cargo build"
+        if self.store and args[0] in STORE_COMMANDS and not {"--store", "--addr", "key"} & set(args):
+            args += ("--store", self.store)
         return [*self.wrapper, str(BINARY), *map(str, args), *(["--model", model.name] if model else [])]
 
     def environment(self, model: Model | None = None, env: Variables | None = None) -> dict[str, str]:

@@ -102,7 +102,7 @@ class Postgres:
         if self._programs.is_relative_to(TOOLS):
             copy = self.folder / "prefix"
             clone = ["micromamba", "create", "--quiet", "--yes", "--clone", self._programs.parent, "--prefix", copy]
-            subprocess.run(clone, env=os.environ | {"MAMBA_REGISTER_ENVS": "false"}, check=True)
+            subprocess.run(clone, check=True)
             self._programs = copy / "bin"
 
     def _as_owner(self) -> dict[str, Any]:
