@@ -94,6 +94,11 @@ class Call(Transcript):
             raise RpcError(self.response["error"])
         return self
 
+    def settle(self) -> Message:
+        """Waits for the response, and returns it whether or not it is an error."""
+        self._wait_for_response(WAIT_SECONDS)
+        return self.response
+
     def wait_for(self, condition: Callable[[Self], T], seconds: float = WAIT_SECONDS) -> T:
         """Waits until `condition(self)` is true, and fails if the response comes first."""
         self._connection.wait_for(lambda: self.done or condition(self), f"a condition in {self.method}", seconds)
