@@ -97,6 +97,11 @@ KEY = os.environ["KEY"]
             id="no agent",
         ),
         pytest.param(
+            {"agent.py": "from acpkit_guest import create_deep_agent\ncreate_deep_agent(name='a', interupt_on={})\n"},
+            ['File "agent.py", line 2', "an agent has no option `interupt_on`", "interrupt_on"],
+            id="misspelt option",
+        ),
+        pytest.param(
             {"agent.py": FROZEN},
             [
                 f"agent.py, line {it}"

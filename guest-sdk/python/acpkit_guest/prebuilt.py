@@ -32,6 +32,8 @@ class AgentOptions(TypedDict, total=False):
     subagents: Sequence[SubAgent]
     interrupt_on: Approvals
     recursion_limit: int
+    # Taken so that LangChain code runs as it is. An agent goes by the name of its attribute.
+    name: str
 
 
 def create_agent(
@@ -42,6 +44,7 @@ def create_agent(
     The model is offered all of the session's tools, unless it was bound to some. Where this graph is the agent's
     own, `model` is only a default for a user who has chosen none.
     """
+    _check_keys(options, AgentOptions, "an agent")
     middleware = options.get("middleware", ())
     chat = model if isinstance(model, ChatModel) else ChatModel(model)
     prompts = [chat.system_prompt, options.get("system_prompt"), *(it.system_prompt for it in middleware)]
@@ -105,6 +108,7 @@ def create_deep_agent(
 
 
 def subagent_graph(subagent: SubAgent) -> CompiledGraph:
+    _check_keys(subagent, SubAgent, f"the subagent `{subagent['name']}`")
     if "runnable" in subagent:
         return subagent["runnable"]
     model, tools = subagent.get("model"), subagent.get("tools", ())
@@ -115,6 +119,13 @@ def subagent_graph(subagent: SubAgent) -> CompiledGraph:
         system_prompt=subagent.get("system_prompt", ""),
         interrupt_on=subagent.get("interrupt_on", {}),
     )
+
+
+def _check_keys(given: Iterable[str], shape: type, owner: str) -> None:
+    """A `TypedDict` checks nothing, and a misspelt `interrupt_on` would silently drop its questions."""
+    known = shape.__annotations__
+    if unknown := [key for key in given if key not in known]:
+        raise TypeError(f"{owner} has no option `{unknown[0]}`; remove it, or use one of {', '.join(known)}")
 
 
 def _schema_with(channel: str, hint: Any) -> type:
