@@ -253,6 +253,10 @@ def test_a_crash_fails_the_call_and_withdraws_the_tools(coder, unruly):
     eventually(lambda: not server.is_running(), "the server's child ended", seconds=10)
 
 
+def test_text_that_was_cut_inside_a_character_still_arrives(coder, unruly):
+    assert coder(editor={"own": unruly("cut").entry}).call("own_cut").text == "😀 \\ud83d \ufffd"
+
+
 def test_a_changed_list_of_tools_is_followed(coder, unruly):
     driver = coder(editor={"own": unruly().entry})
     driver.call("own_grow")

@@ -22,6 +22,8 @@ def send(**message):
 def call(name):
     if name == "crash":
         os._exit(1)
+    if name == "cut":
+        return {"content": [{"type": "text", "text": "😀 \\ud83d \ud83d"}]}
     if name == "grow":
         tools.append("grown")
         send(method="notifications/tools/list_changed")
