@@ -1,5 +1,7 @@
 """Malformed JSON-RPC gets an error, or is passed over, and the connection lives."""
 
+import json
+
 import pytest
 
 from harness import hold
@@ -66,6 +68,12 @@ def test_what_asks_for_no_answer_gets_none(client, line):
 @pytest.mark.parametrize("envelope", [{"type": "request"}, {"id": "a string"}, {"id": 0}, {"id": -1}, {"id": 2**53}])
 def test_unusual_envelopes_are_answered(client, envelope):
     assert client.call("session/list", {"_meta": {"x": 1}, "unknown": 1}, **envelope).result == {"sessions": []}
+
+
+def test_text_that_javascript_cut_inside_a_character_is_answered(cli):
+    params = {"protocolVersion": 1, "clientInfo": {"name": "cut \ud83d", "version": "1"}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+    assert "result" in json.loads(cli("run", "coder", stdin=request).stdout)
 
 
 def test_a_message_may_come_in_pieces_and_end_in_crlf(client):
