@@ -14,7 +14,7 @@ from harness.connection import WAIT_SECONDS
 from harness.controls import listed
 from harness.disk import Disk
 from harness.driver import eventually, is_locked
-from harness.models import Drop, Stall, ToolCall
+from harness.models import Drop, Reasoning, Stall, ToolCall
 
 SAMPLE = ROOT / "tests/fixtures/0.1/sample.wasm"
 
@@ -308,6 +308,13 @@ def test_a_dropped_reply_is_kept_and_continue_asks_again(coder, model, workspace
     turn = session.prompt("/continue")
     assert (turn.text, turn.permissions, (workspace / "a.txt").read_text()) == ("Whole.", [], "text")
     assert_says(message, model.name, "cut short", "/continue")
+
+
+def test_a_reply_dropped_after_a_thought_does_not_spoil_the_session(agent, each_model):
+    each_model.script(["Half a ", Reasoning("Hmm."), Drop()], "Fine.")
+    session = agent("coder", model=each_model).new_session()
+    assert "cut short" in session.start("One.").error.message
+    assert session.prompt("Two.").text == "Fine."
 
 
 def pipes():
