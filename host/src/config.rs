@@ -35,7 +35,7 @@ impl Config {
         match text::read_file(path) {
             Ok(toml) => toml::from_str(&toml).map_err(|error| {
                 // The error's own display would quote the line, which may hold a key.
-                let line = toml[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+                let line = text::line_at(&toml, error.span());
                 Error::in_file(path, format_args!("line {line}: {}", error.message()))
             }),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

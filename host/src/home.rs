@@ -54,6 +54,11 @@ impl Home {
         self.data.join("sessions.db")
     }
 
+    /// Where each server that was given no token keeps the one that it made.
+    pub fn tokens_folder(&self) -> PathBuf {
+        self.data.join("tokens")
+    }
+
     /// The key that signs receipts.
     pub fn signing_key_file(&self) -> PathBuf {
         self.data.join("signing.key")

@@ -20,16 +20,21 @@ mod config;
 mod error;
 mod home;
 mod launch;
+mod mcp;
 mod native;
+mod oci;
 mod options;
 mod runtime;
+mod server;
 mod target;
 
-pub use acpkit_acp::{AcpOptions, serve, serve_stdio};
+pub use acpkit_acp::{AcpOptions, serve, serve_stdio, stdio};
 pub use acpkit_gate::{ApprovalLevel, Policy, Subject};
 pub use acpkit_models::{Credentials, Models};
+pub use acpkit_remote::Server;
 pub use acpkit_session::{
-    Agent, AgentSource, Difference, Host, McpServer, Outcome, Page, Replayed, Session, SessionError, Setup, Transport,
+    Agent, AgentSource, Difference, Host, McpServer, Outcome, Page, RemoteUser, Replayed, Session, SessionError, Setup,
+    Transport,
 };
 pub use async_trait::async_trait;
 pub use {acpkit_core as core, acpkit_store as store};
@@ -37,9 +42,12 @@ pub use {acpkit_core as core, acpkit_store as store};
 pub use self::error::Error;
 pub use self::home::Home;
 pub use self::launch::{launch_command, launch_target};
+pub use self::mcp::serve_mcp;
 pub use self::native::native_tool;
+pub use self::oci::{Pulled, Registries};
 pub use self::options::Options;
 pub use self::runtime::Runtime;
+pub use self::server::{MirrorOptions, ServeOptions, mirror_stdio};
 pub use self::target::is_source;
 
 /// Loads a target, and serves it on stdio until the client goes.

@@ -3,7 +3,9 @@ use std::path::PathBuf;
 
 use acpkit_gate::ApprovalLevel;
 
-use crate::Home;
+use acpkit_store::Postgres;
+
+use crate::{Error, Home};
 
 /// How to run agents. These are the flags that the commands which run one share.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -22,7 +24,7 @@ pub struct Options {
     pub policy: Option<PathBuf>,
 
     /// Where sessions are kept.
-    #[arg(long, value_name = "memory|PATH")]
+    #[arg(long, value_name = "memory|PATH|postgres://...")]
     pub store: Option<String>,
 
     /// A component whose tools the agent is given. May be repeated.
@@ -64,7 +66,9 @@ impl Options {
             ("--policy", self.policy.as_ref().map(absolute)),
             (
                 "--store",
-                self.store.as_ref().map(|store| if store == "memory" { store.into() } else { absolute(&store.into()) }),
+                self.store.as_ref().map(|store| {
+                    if store == "memory" || Postgres::is_url(store) { store.into() } else { absolute(&store.into()) }
+                }),
             ),
             ("--mcp-config", self.mcp_config.as_ref().map(absolute)),
             ("--env-file", self.env_file.as_ref().map(absolute)),
@@ -80,5 +84,30 @@ impl Options {
     pub fn run_args(&self, target: &str) -> Vec<String> {
         let flags = self.to_args().into_iter().map(|arg| arg.to_string_lossy().into_owned());
         ["run".into(), crate::target::portable(target)].into_iter().chain(flags).collect()
+    }
+}
+
+/// What `--store` names.
+pub(crate) enum StoreLocation {
+    Memory,
+    File(PathBuf),
+    Postgres(String),
+}
+
+impl StoreLocation {
+    pub(crate) fn of(options: &Options, home: &Home) -> Result<Self, Error> {
+        match options.store.as_deref() {
+            None => Ok(Self::File(home.store_file())),
+            Some("memory") => Ok(Self::Memory),
+            Some(url) if Postgres::is_url(url) => Ok(Self::Postgres(url.into())),
+            Some(url) if url.contains("://") => {
+                Err(Error::Usage("--store takes `memory`, the path of a file or a postgres:// URL".into()))
+            }
+            Some(path) => {
+                let names_folder = path.ends_with(std::path::is_separator);
+                let path = std::path::absolute(path).map_err(|error| Error::in_file(path.as_ref(), error))?;
+                Ok(Self::File(if names_folder || path.is_dir() { path.join("sessions.db") } else { path }))
+            }
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! From options and files to a host.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -12,17 +11,21 @@ use acpkit_graph::{Component, Provider};
 use acpkit_models::{ModelConfig, Models};
 use acpkit_sandbox::{Allowance, LoadError, Plugin, Sandbox};
 use acpkit_session::{Agent, AgentSource, Folders, Host, HostConfig, McpServer};
-use acpkit_store::{Signer, Sqlite, Store};
+use acpkit_store::{Postgres, Signer, Sqlite, Store};
 use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::shell::Shell;
 
 use crate::config::{Config, read_env_file};
+use crate::oci::{self, Registries};
+use crate::options::StoreLocation;
 use crate::target::{Location, Target};
 use crate::{Error, Home, Options};
 
 /// The user of a host that serves one person.
 const LOCAL_USER: &str = "local";
+/// Where PostgreSQL's own programs look.
+const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 
 /// The user's configuration, a sandbox and a store: all that is needed to load agents and host them.
 pub struct Runtime {
@@ -35,26 +38,24 @@ pub struct Runtime {
     secrets: Secrets,
     gate: Arc<GateConfig>,
     sandbox: Sandbox,
-    store: Storage,
+    store: Arc<dyn Store>,
+    /// Its sessions end with the process.
+    is_throwaway: bool,
     native_tools: Vec<Arc<dyn Tool>>,
+    /// Further files and variables that agents must not see.
+    pub(crate) private_files: Vec<PathBuf>,
+    pub(crate) private_variables: Vec<String>,
     /// The files of all that has been loaded.
     loaded: Mutex<Vec<PathBuf>>,
-}
-
-enum Storage {
-    /// Already opening, beside whatever else the start has to do.
-    Sqlite(Arc<Sqlite>),
-    Custom(Arc<dyn Store>),
 }
 
 impl Runtime {
     /// Reads the configuration, and fails if any of it is unusable.
     pub fn new(options: Options) -> Result<Self, Error> {
         let home = options.home.clone().map_or_else(Home::find, Ok)?;
-        let store = match store_file(&options, &home)? {
-            Some(path) => Sqlite::open(path),
-            None => Sqlite::in_memory(),
-        };
+        // This is already opening, beside whatever else the start has to do.
+        let location = StoreLocation::of(&options, &home)?;
+        let file = if let StoreLocation::File(path) = &location { Some(Sqlite::open(path)) } else { None };
         let mut config = Config::read(&home.config_file())?;
         config.check().map_err(|why| Error::in_file(&home.config_file(), why))?;
         let env_file = options.env_file.as_deref().map(read_env_file).transpose()?.unwrap_or_default();
@@ -80,14 +81,39 @@ impl Runtime {
         let sandbox =
             Sandbox::new(home.cache.clone(), limits.clone()).map_err(|fault| Error::Usage(fault.to_string()))?;
         let gate = Arc::new(GateConfig { limits, budgets, level, policies, models });
-        let (store, native_tools, loaded) = (Storage::Sqlite(store.into()), Vec::new(), Mutex::default());
-        Ok(Self { options, home, config, env_file, env, secrets, gate, sandbox, store, native_tools, loaded })
+        let store: Arc<dyn Store> = match (file, &location) {
+            (Some(file), _) => Arc::new(file),
+            (None, StoreLocation::Postgres(url)) => {
+                let password = env.get(PASSWORD_VARIABLE).inspect(|password| secrets.add(password));
+                Arc::new(Postgres::new(url, password.map(|it| &**it)).map_err(|error| Error::Usage(error.to_string()))?)
+            }
+            (None, _) => Arc::new(Sqlite::in_memory()),
+        };
+        let is_throwaway = matches!(location, StoreLocation::Memory);
+        let (private_variables, (native_tools, private_files, loaded)) =
+            (vec![PASSWORD_VARIABLE.into()], Default::default());
+        Ok(Self {
+            options,
+            home,
+            config,
+            env_file,
+            env,
+            secrets,
+            gate,
+            sandbox,
+            store,
+            is_throwaway,
+            native_tools,
+            private_files,
+            private_variables,
+            loaded,
+        })
     }
 
     /// Keeps sessions in a store of your own. Set the option `store` to `memory`, so that no file is opened too.
     #[must_use]
     pub fn with_store(self, store: Arc<dyn Store>) -> Self {
-        Self { store: Storage::Custom(store), ..self }
+        Self { store, is_throwaway: false, ..self }
     }
 
     /// Adds a [native tool](crate::native_tool).
@@ -119,10 +145,13 @@ impl Runtime {
 
     /// The store, once it is open.
     pub async fn store(&self) -> Result<Arc<dyn Store>, Error> {
-        match &self.store {
-            Storage::Sqlite(store) => Ok(store.ready().await.map(|()| store.clone())?),
-            Storage::Custom(store) => Ok(store.clone()),
-        }
+        self.store.ready().await?;
+        Ok(self.store.clone())
+    }
+
+    /// A variable of the process or of the `--env-file`.
+    pub(crate) fn variable(&self, name: &str) -> Option<&String> {
+        self.env.get(name)
     }
 
     /// The user's key for receipts, which is made when first needed.
@@ -143,15 +172,27 @@ impl Runtime {
 
     fn environment(&self) -> ChildEnvironment {
         ChildEnvironment {
-            key_variables: self.models().key_variables().map(Into::into).collect(),
+            key_variables: self
+                .models()
+                .key_variables()
+                .map(Into::into)
+                .chain(self.private_variables.clone())
+                .collect(),
             secrets: self.secrets.clone(),
         }
     }
 
     /// Loads the agent that a target names, building it first if it is source that has changed.
     pub async fn load_target(&self, target: &str) -> Result<Arc<Agent>, Error> {
-        let (component, agent) = self.load_component(target).await?;
-        Agent::new(component, agent.as_deref()).map_err(|failure| Error::Usage(format!("{target} {failure}")))
+        pick_agent(target, self.load_component(target).await?)
+    }
+
+    /// As [`load_target`](Self::load_target), but it may be a toolkit too, whose tools are all that can be used.
+    pub async fn load_tools(&self, target: &str) -> Result<Arc<Agent>, Error> {
+        match self.load_component(target).await? {
+            (component, None) if component.plugin.manifest.agents.is_empty() => Ok(Agent::of_toolkit(component)),
+            loaded => pick_agent(target, loaded),
+        }
     }
 
     /// Loads the component that a target names, and returns it with the name after the target's colon.
@@ -161,7 +202,12 @@ impl Runtime {
             Location::BuiltIn { name, bytes } => (PathBuf::from(name), self.load_bytes(name.as_ref(), bytes).await?),
             Location::File(path) => {
                 lock(&self.loaded).push(path.clone());
-                (path.clone(), self.load_file(&path).await?)
+                (path.clone(), self.load_bytes(&path, &self.read_component(&path)?).await?)
+            }
+            Location::Registry(reference) => {
+                let (source, bytes) =
+                    (PathBuf::from(oci::repository(&reference)), self.registries().cached_or_pulled(&reference).await?);
+                (source.clone(), self.load_bytes(&source, &bytes).await?)
             }
             Location::Source(project) => {
                 let (home, entry) = (self.home.clone(), project.entry().to_owned());
@@ -174,7 +220,8 @@ impl Runtime {
         let label = text::one_line(&source.file_name().unwrap_or_default().to_string_lossy(), 40);
         let source = source.to_string_lossy().into_owned();
         // A component that declares a provider's variable as a setting must not be given the key.
-        let from_file = self.env_file.iter().filter(|(name, _)| self.models().key_variables().all(|key| key != *name));
+        let keys = self.environment().key_variables;
+        let from_file = self.env_file.iter().filter(|(name, _)| !keys.contains(name));
         let mut settings: std::collections::BTreeMap<_, _> = self.config.settings_of(&source).collect();
         let declared = |name: &String| plugin.manifest.settings.iter().any(|setting| setting.name == *name);
         if let Some(name) = settings.keys().find(|name| !declared(name)) {
@@ -190,15 +237,17 @@ impl Runtime {
         Ok((Arc::new(Component { source, label, plugin, capabilities, settings }), agent))
     }
 
-    async fn load_file(&self, path: &Path) -> Result<Arc<Plugin>, Error> {
+    /// Where `push` and `pull` go.
+    pub fn registries(&self) -> Registries {
+        Registries::new(&self.home.cache, self.gate.limits.component_mib)
+    }
+
+    /// A file's bytes, unless it is too large to be a component.
+    pub fn read_component(&self, path: &Path) -> Result<Vec<u8>, Error> {
         let found = path.metadata().map_err(|error| Error::in_file(path, error))?;
         let fits = if found.is_file() { self.sandbox.check_size(found.len()) } else { Err(LoadError::NotWasm) };
         fits.map_err(|error| Error::Usage(format!("{} {error}", path.display())))?;
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(|error| Error::in_file(path, error))?;
-        self.load_bytes(path, &bytes).await
+        std::fs::read(path).map_err(|error| Error::in_file(path, error))
     }
 
     /// Compiles a component, or finds it in the cache, and checks that it can be run. `name` is for errors.
@@ -236,12 +285,11 @@ impl Runtime {
         acpkit_graph::check_tools(tools).map_err(|failure| Error::Usage(failure.message))?;
 
         let (mcp_servers, store) = (self.mcp_servers()?, self.store().await?);
-        let is_throwaway = matches!(self.store, Storage::Sqlite(_)) && self.options.store.as_deref() == Some("memory");
         Ok(Host::new(HostConfig {
             source,
             user: self.user().into(),
             store,
-            signer: if is_throwaway { Signer::random() } else { self.signer()? },
+            signer: if self.is_throwaway { Signer::random() } else { self.signer()? },
             secrets: self.secrets.clone(),
             gate: self.gate.clone(),
             model: self.default_model(),
@@ -251,7 +299,7 @@ impl Runtime {
             environment: self.environment(),
             http: Http::new(self.config.private_hosts.clone(), self.secrets.clone()),
             shell: self.shell(),
-            folders: if is_throwaway { self.folders()?.throwaway() } else { self.folders()? },
+            folders: if self.is_throwaway { self.folders()?.throwaway() } else { self.folders()? },
         }))
     }
 
@@ -264,12 +312,19 @@ impl Runtime {
     /// Where sessions' files go, and what agents must leave alone.
     pub fn folders(&self) -> Result<Folders, Error> {
         let (Home { config, data, cache }, options) = (self.home.clone(), &self.options);
-        let store = store_file(options, &self.home)?.filter(|_| options.store.is_some());
+        let store = match StoreLocation::of(options, &self.home)? {
+            StoreLocation::File(path) if options.store.is_some() => Some(path),
+            _ => None,
+        };
         let beside = |store: &PathBuf| {
             ["", "-wal", "-shm", ".locks"]
                 .map(|ending| PathBuf::from([store.as_os_str(), ending.as_ref()].join("".as_ref())))
         };
-        let named = [&options.policy, &options.mcp_config, &options.env_file].into_iter().flatten().cloned();
+        let named = [&options.policy, &options.mcp_config, &options.env_file]
+            .into_iter()
+            .flatten()
+            .chain(&self.private_files)
+            .cloned();
         let codex = self.env.get("CODEX_HOME").map(|folder| Path::new(folder).join("auth.json"));
         let named =
             named.chain(codex).chain(store.iter().flat_map(beside)).filter_map(|path| std::path::absolute(path).ok());
@@ -280,16 +335,6 @@ impl Runtime {
     }
 }
 
-/// None for a store in memory.
-fn store_file(options: &Options, home: &Home) -> Result<Option<PathBuf>, Error> {
-    match options.store.as_deref() {
-        None => Ok(Some(home.store_file())),
-        Some("memory") => Ok(None),
-        Some(url) if url.contains("://") => Err(Error::Usage("--store takes `memory` or the path of a file".into())),
-        Some(path) => {
-            let names_folder = path.ends_with(std::path::is_separator);
-            let path = std::path::absolute(path).map_err(|error| Error::in_file(path.as_ref(), error))?;
-            Ok(Some(if names_folder || path.is_dir() { path.join("sessions.db") } else { path }))
-        }
-    }
+fn pick_agent(target: &str, (component, name): (Arc<Component>, Option<String>)) -> Result<Arc<Agent>, Error> {
+    Agent::new(component, name.as_deref()).map_err(|failure| Error::Usage(format!("{target} {failure}")))
 }

@@ -9,6 +9,7 @@ use acpkit_core::text;
 
 use crate::Error;
 use crate::build::{Project, Trust};
+use crate::oci::{self, Reference};
 
 const BUILT_IN: [(&str, &[u8]); 2] =
     [("coder", include_bytes!("../builtin/coder.wasm")), ("survey", include_bytes!("../builtin/survey.wasm"))];
@@ -29,6 +30,7 @@ pub(crate) enum Location {
     /// By its real path.
     File(PathBuf),
     Source(Project),
+    Registry(Reference),
 }
 
 /// A target less its `:agent`, and that agent.
@@ -56,13 +58,19 @@ pub fn is_source(target: &str, roots: &[PathBuf]) -> bool {
 
 /// A spelling of a target that means the same from another folder, if it is a path.
 pub(crate) fn portable(target: &str) -> String {
-    let absolute = is_path(split(target).0).then(|| std::path::absolute(target).ok()).flatten();
+    let absolute = (is_path(split(target).0) && !target.starts_with(oci::SCHEME))
+        .then(|| std::path::absolute(target).ok())
+        .flatten();
     absolute.map_or(target.into(), |path| path.to_string_lossy().into())
 }
 
 impl Target {
     /// `roots` are the folders of `--path`.
     pub(crate) fn resolve(target: &str, roots: &[PathBuf]) -> Result<Self, Error> {
+        if target.starts_with(oci::SCHEME) {
+            let (reference, agent) = oci::split_agent(target);
+            return Ok(Self { location: Location::Registry(oci::parse(reference)?), agent: agent.map(Into::into) });
+        }
         let (location, agent) = split(target);
         let location = match BUILT_IN.iter().find(|(name, _)| *name == location) {
             Some((name, bytes)) => Location::BuiltIn { name, bytes },

@@ -6,19 +6,30 @@ use std::time::Duration;
 
 use acpkit_session::Host;
 use agent_client_protocol::v1::schema::{CancelNotification, InitializeRequest};
-use agent_client_protocol::{Agent, ErrorCode, Lines, UntypedMessage, on_receive_notification, on_receive_request};
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use agent_client_protocol::{Agent, Lines, UntypedMessage, on_receive_notification, on_receive_request};
+use futures::{Sink, Stream, StreamExt};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::AcpOptions;
 use crate::client::Editor;
+use crate::lines::{self, Line};
 use crate::outbox::Outbox;
 use crate::requests::Requests;
-use crate::{AcpOptions, wire};
 
-const MAX_LINE: usize = 64 << 20;
 /// How long the last turns and the last output may take, once the client has gone.
 const WIND_DOWN: Duration = Duration::from_secs(5);
+
+/// How a connection is ended from our side.
+#[derive(Clone, Default)]
+pub struct Drain {
+    /// Further requests are refused, and the connection ends when those under way have.
+    pub begun: CancellationToken,
+    /// It ends now, and its turns are cancelled.
+    pub overdue: CancellationToken,
+}
 
 /// Serves one client, one JSON-RPC message to a line, until it closes either stream.
 pub async fn serve(
@@ -27,10 +38,22 @@ pub async fn serve(
     reader: impl AsyncRead + Send + Unpin + 'static,
     writer: impl AsyncWrite + Send + Unpin + 'static,
 ) -> io::Result<()> {
+    serve_lines(host, options, lines::read(reader), lines::write(writer), Drain::default()).await
+}
+
+/// As [`serve`], on a transport that has its own framing. Each item that `outgoing` gets is some whole lines.
+pub async fn serve_lines(
+    host: Arc<Host>,
+    options: AcpOptions,
+    incoming: impl Stream<Item = io::Result<Line>> + Send + 'static,
+    outgoing: impl Sink<Vec<u8>> + Send + 'static,
+    drain: Drain,
+) -> io::Result<()> {
     let outbox = Arc::new(Outbox::default());
     let requests = Arc::new(Requests {
         host,
         options,
+        drain,
         editor: OnceLock::new(),
         sessions: Default::default(),
         tasks: TaskTracker::new(),
@@ -38,9 +61,9 @@ pub async fn serve(
     // As tasks, these share a worker with the turns that they wake, and that is much of the latency.
     let mut writing = AbortOnDropHandle::new(tokio::spawn({
         let outbox = outbox.clone();
-        async move { outbox.write_to(writer).await }
+        async move { outbox.write_to(outgoing).await }
     }));
-    let mut routing = AbortOnDropHandle::new(tokio::spawn(route(requests.clone(), outbox.clone(), reader)));
+    let mut routing = AbortOnDropHandle::new(tokio::spawn(route(requests.clone(), outbox.clone(), incoming)));
     let (routed, client_reads) = tokio::select! {
         routed = &mut routing => (routed?, true),
         _ = &mut writing => (Ok(()), false),
@@ -61,27 +84,43 @@ async fn wind_down(requests: &Requests) {
     requests.close_all();
 }
 
+/// Ends when a drain has left nothing to wait for.
+async fn drained(requests: Arc<Requests>) {
+    let Drain { begun, overdue } = &requests.drain;
+    let finished = async {
+        begun.cancelled().await;
+        requests.tasks.close();
+        requests.tasks.wait().await;
+    };
+    overdue.run_until_cancelled(finished).await;
+}
+
 async fn route(
     requests: Arc<Requests>,
     outbox: Arc<Outbox>,
-    reader: impl AsyncRead + Send + Unpin + 'static,
+    incoming: impl Stream<Item = io::Result<Line>> + Send + 'static,
 ) -> io::Result<()> {
     let outgoing = futures::sink::unfold(outbox.clone(), async |outbox, line: String| {
         outbox.line(&without_echo(line));
         Ok::<_, io::Error>(outbox)
     });
-    let incoming = futures::stream::unfold(
-        (BufReader::with_capacity(64 << 10, reader), requests.clone(), outbox.clone()),
-        async |mut state| {
-            let line = read_line(&mut state.0, &state.2).await.transpose();
-            if line.is_none() {
-                // Lets the router take in the last lines, whose replies a script that has closed its end still awaits.
-                tokio::time::sleep(Duration::from_millis(1)).await;
-                wind_down(&state.1).await;
+    let state = (incoming.take_until(drained(requests.clone())).boxed(), requests.clone(), outbox.clone());
+    let incoming = futures::stream::unfold(state, async |mut state| {
+        let (lines, requests, outbox) = &mut state;
+        loop {
+            outbox.ready_for_requests().await;
+            match lines.next().await {
+                Some(Ok(Line::Message(line))) => return Some((Ok(line), state)),
+                Some(Ok(Line::Refused(reply))) => outbox.line(&reply),
+                Some(Err(error)) => return Some((Err(error), state)),
+                None => break,
             }
-            line.map(|line| (line, state))
-        },
-    );
+        }
+        // Lets the router take in the last lines, whose replies a script that has closed its end still awaits.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        wind_down(requests).await;
+        None
+    });
     let (on_initialize, on_cancel) = (requests.clone(), requests.clone());
     // Handlers run one at a time, so none may wait.
     let routed = Agent
@@ -125,34 +164,5 @@ fn without_echo(line: String) -> String {
             reply.to_string()
         }
         _ => line,
-    }
-}
-
-/// The next line that is worth parsing. The crate would end the connection over one that is not text, and has no
-/// limit on length.
-async fn read_line(reader: &mut BufReader<impl AsyncRead + Unpin>, outbox: &Outbox) -> io::Result<Option<String>> {
-    let refuse = |code, why: &str| {
-        outbox.line(&json!({"jsonrpc": "2.0", "id": null, "error": wire::error(code, why)}).to_string())
-    };
-    loop {
-        outbox.ready_for_requests().await;
-        let mut line = Vec::new();
-        let mut read_some =
-            async |line: &mut Vec<u8>| (&mut *reader).take(MAX_LINE as u64).read_until(b'\n', line).await;
-        match read_some(&mut line).await? {
-            0 => return Ok(None),
-            MAX_LINE if !line.ends_with(b"\n") => {
-                refuse(ErrorCode::INVALID_REQUEST, "the message is over the limit of 64 MiB");
-                while line.len() == MAX_LINE && !line.ends_with(b"\n") {
-                    line.clear();
-                    read_some(&mut line).await?;
-                }
-            }
-            _ => match String::from_utf8(line) {
-                Ok(line) if line.trim().is_empty() => {}
-                Ok(line) => return Ok(Some(line)),
-                Err(_) => refuse(ErrorCode::PARSE_ERROR, "the message is not UTF-8"),
-            },
-        }
     }
 }

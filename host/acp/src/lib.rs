@@ -3,6 +3,8 @@
 //! The `agent-client-protocol` crate routes requests and replies. Its queues are unbounded, so session updates,
 //! which are nearly all of the traffic, go straight to an [`outbox`] that makes their producers wait.
 
+pub mod lines;
+
 mod client;
 mod connection;
 mod markdown;
@@ -13,8 +15,9 @@ mod wire;
 
 use std::path::PathBuf;
 
-pub use connection::serve;
-pub use stdio::serve_stdio;
+pub use connection::{Drain, serve, serve_lines};
+pub use markdown::defuse;
+pub use stdio::{serve_stdio, stdio};
 
 /// How to speak to a client.
 #[derive(Clone, Debug)]

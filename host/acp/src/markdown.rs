@@ -40,7 +40,7 @@ struct Fence {
 }
 
 /// Filters a text that stands alone.
-pub(crate) fn defuse(text: &str) -> String {
+pub fn defuse(text: &str) -> String {
     let (mut defuser, mut out) = (Defuser::default(), String::with_capacity(text.len()));
     defuser.push(text, &mut out);
     defuser.flush(&mut out);

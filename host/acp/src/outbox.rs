@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use acpkit_core::{SessionId, lock};
+use futures::{Sink, SinkExt};
 use serde_json::Value;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
 /// With this much queued, whatever produces updates waits.
@@ -157,7 +157,8 @@ impl Outbox {
     }
 
     /// Writes until the outbox is closed and empty, or the client has gone.
-    pub(crate) async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+    pub(crate) async fn write_to(&self, writer: impl Sink<Vec<u8>>) {
+        let mut writer = std::pin::pin!(writer);
         let mut last_chunk: Option<Instant> = None;
         loop {
             let urgent = self.urgent.notified();
@@ -173,11 +174,12 @@ impl Outbox {
                 (std::mem::take(&mut queue.lines), queue.closed)
             };
             match (batch.is_empty(), closed) {
-                (true, true) => return Ok(()),
+                (true, true) => return,
                 (true, false) => self.filled.notified().await,
                 (false, _) => {
-                    writer.write_all(&batch).await?;
-                    writer.flush().await?;
+                    if writer.send(batch).await.is_err() {
+                        return;
+                    }
                     last_chunk = only_chunk.then(Instant::now);
                     lock(&self.queue).writing = 0;
                     self.drained.notify_waiters();

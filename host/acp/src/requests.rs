@@ -18,9 +18,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;
 
-use crate::AcpOptions;
 use crate::client::{Editor, SessionClient, has_meta};
 use crate::wire::{self, SetupParams, invalid, session_error};
+use crate::{AcpOptions, Drain};
 
 const KEYS_METHOD: &str = "keys";
 const LOGIN_METHOD: &str = "login";
@@ -30,6 +30,7 @@ const RESEND_AFTER: Duration = Duration::from_millis(250);
 pub(crate) struct Requests {
     pub host: Arc<Host>,
     pub options: AcpOptions,
+    pub drain: Drain,
     /// Set by `initialize`.
     pub editor: OnceLock<Arc<Editor>>,
     /// The sessions that this client has open.
@@ -62,7 +63,7 @@ impl Requests {
                 methods.push(json!({"id": LOGIN_METHOD, "name": name, "_meta": {"terminal-auth": command}}));
             }
         }
-        let (accepts, mcp) = (self.host.config.source.accepts(), self.host.config.mcp_servers.is_some());
+        let (accepts, mcp) = (self.host.config.source.accepts(), self.host.takes_mcp_servers());
         json!({
             "protocolVersion": 1,
             "agentInfo": {"name": "acpkit", "version": env!("CARGO_PKG_VERSION")},
@@ -82,6 +83,10 @@ impl Requests {
         UntypedMessage { method, params }: UntypedMessage,
         responder: Responder<Value>,
     ) {
+        if self.drain.begun.is_cancelled() {
+            let why = "the server is shutting down; try again in a moment";
+            return drop(responder.respond_with_error(wire::error(ErrorCode::INTERNAL_ERROR, why)));
+        }
         if method == "session/prompt" {
             return self.prompt(params, responder);
         }

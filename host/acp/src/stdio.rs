@@ -13,14 +13,14 @@ type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Serves one client on stdin and stdout, until it closes either.
 pub async fn serve_stdio(host: Arc<Host>, options: AcpOptions) -> io::Result<()> {
+    let (reader, writer) = stdio();
+    serve(host, options, reader, writer).await
+}
+
+/// Stdin and stdout.
+pub fn stdio() -> (impl AsyncRead + Send + Unpin, impl AsyncWrite + Send + Unpin) {
     let (reader, writer) = pollable::streams();
-    serve(
-        host,
-        options,
-        reader.unwrap_or_else(|| Box::new(tokio::io::stdin())),
-        writer.unwrap_or_else(|| Box::new(tokio::io::stdout())),
-    )
-    .await
+    (reader.unwrap_or_else(|| Box::new(tokio::io::stdin())), writer.unwrap_or_else(|| Box::new(tokio::io::stdout())))
 }
 
 /// Tokio's own stdio hands every read and write to another thread. Pipes and sockets can do without that.

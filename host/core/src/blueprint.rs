@@ -17,7 +17,7 @@ pub const MESSAGES: &str = "messages";
 /// A number by which a guest recognises one of its functions.
 pub type Handler = u32;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Blueprint {
     pub graphs: Vec<Graph>,
     pub tools: Vec<Arc<ToolSpec>>,
@@ -25,6 +25,14 @@ pub struct Blueprint {
     pub private_tools: Vec<String>,
     pub approvals: Vec<ApprovalMark>,
     pub subagents: Vec<Subagent>,
+}
+
+impl Blueprint {
+    /// One that has tools, and a graph that does nothing.
+    pub fn of_tools(tools: Vec<Arc<ToolSpec>>) -> Self {
+        let edges = vec![Edge { sources: vec![START.into()], target: END.into() }];
+        Self { graphs: vec![Graph { edges, ..Graph::default() }], tools, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -40,7 +48,7 @@ pub struct Subagent {
     pub graph: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Graph {
     pub channels: Vec<ChannelSpec>,
     pub nodes: Vec<Node>,

@@ -274,6 +274,13 @@ pub enum Stop {
     Failed,
 }
 
+impl Stop {
+    /// As the log spells it.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// JSON that stays as text until someone needs its value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Json(Arc<RawValue>);

@@ -20,6 +20,7 @@ pub mod private;
 pub mod question;
 pub mod text;
 pub mod tool;
+pub mod trace;
 
 mod fault;
 mod id;

@@ -59,7 +59,7 @@ pub struct Setting {
     pub required: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct AgentInfo {
     pub name: String,
     pub description: String,

@@ -1,16 +1,34 @@
-//! HTTP clients, set up in one place.
+//! What every network connection shares.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
+use rustls::crypto::CryptoProvider;
+
+/// What we call ourselves over HTTP.
+pub const USER_AGENT: &str = concat!("acpkit/", env!("CARGO_PKG_VERSION"));
+
+/// Picks the cryptography for the whole process. Whatever uses `rustls` calls this first.
+pub fn prepare_tls() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "the alternative adds minutes to a first build")]
+    let provider = rustls::crypto::ring::default_provider();
+    // Fails only if a provider is installed already, which is as good.
+    let _ = provider.clone().install_default();
+    provider.into()
+}
+
+/// Whether a host's name or address, as a URL spells it, is this machine's.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
 
 /// A client that follows no redirects. Loading the system's roots takes tens of milliseconds, so only `tls` does.
 pub fn client(tls: bool) -> reqwest::ClientBuilder {
-    // Fails only if a provider is installed already, which is as good.
-    #[expect(deprecated, reason = "the alternative adds minutes to a first build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    prepare_tls();
     let builder = reqwest::Client::builder()
-        .user_agent(concat!("acpkit/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .connect_timeout(Duration::from_secs(20))
         .redirect(Policy::none());
     if tls { builder } else { builder.tls_certs_only([]) }

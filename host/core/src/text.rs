@@ -61,7 +61,9 @@ pub fn names<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
 /// An error and its causes, on one line.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    // Some errors quote their cause, and some leave that to the caller.
+    let join = |all: String, cause: String| if all.contains(&cause) { all } else { format!("{all}: {cause}") };
+    chain.map(ToString::to_string).reduce(join).unwrap_or_default()
 }
 
 /// The text of a file that a person wrote, less any byte-order mark.
@@ -75,4 +77,9 @@ pub fn decode(bytes: &[u8]) -> std::io::Result<String> {
 /// Reads a file that a person wrote.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
     decode(&std::fs::read(path)?)
+}
+
+/// The number of the line on which a parser's span starts.
+pub fn line_at(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
+    text[..span.map_or(0, |span| span.start)].matches('\n').count() + 1
 }

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::budget::Ledger;
 use crate::table::Standing;
-use crate::{ApprovalLevel, Budgets, Grants, MODE_OPTION, Policy, PolicyFile};
+use crate::{ApprovalLevel, Budgets, Grants, MODE_OPTION, Policy, PolicyFile, Seat};
 
 const KILL_POLL: Duration = Duration::from_millis(250);
 
@@ -30,8 +30,22 @@ pub struct GateConfig {
     pub models: Models,
 }
 
+impl GateConfig {
+    /// The most that a user may choose to allow.
+    pub fn ceiling(&self, seat: Seat) -> ApprovalLevel {
+        if seat == Seat::Local { ApprovalLevel::All } else { self.level }
+    }
+
+    /// The level in force in a session.
+    pub fn level_in(&self, state: &State, seat: Seat) -> ApprovalLevel {
+        let chosen = state.chosen.get(APPROVALS_OPTION).and_then(|level| level.selected()?.parse().ok());
+        chosen.unwrap_or(self.level).min(self.ceiling(seat))
+    }
+}
+
 pub struct Gate {
     pub config: Arc<GateConfig>,
+    seat: Seat,
     pub log: Arc<Log>,
     pub client: Arc<dyn Client>,
     /// Everything that the turn has spawned. The turn ends when this is empty.
@@ -61,9 +75,16 @@ struct Waiting {
 }
 
 impl Gate {
-    pub fn new(config: Arc<GateConfig>, log: Arc<Log>, client: Arc<dyn Client>, modes: Vec<Mode>) -> Arc<Self> {
+    pub fn new(
+        config: Arc<GateConfig>,
+        seat: Seat,
+        log: Arc<Log>,
+        client: Arc<dyn Client>,
+        modes: Vec<Mode>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             config,
+            seat,
             log,
             client,
             modes,
@@ -86,11 +107,10 @@ impl Gate {
 
     /// The mode and level are read at each decision, so a change takes effect within a turn.
     pub(crate) fn standing<'a>(&'a self, grants: &'a Grants, state: &State) -> Standing<'a> {
-        let chosen = |option| state.chosen.get(option)?.selected();
-        let mode = self.modes.iter().find(|mode| Some(&*mode.choice.id) == chosen(MODE_OPTION)).or(self.modes.first());
-        let mode = mode.filter(|_| !grants.is_user());
-        let level = chosen(APPROVALS_OPTION).and_then(|level| level.parse().ok()).unwrap_or(self.config.level);
-        Standing { grants, withheld: mode.map_or(&[], |mode| &mode.withholds), level }
+        let chosen = state.chosen.get(MODE_OPTION).and_then(|mode| mode.selected());
+        let mode = self.modes.iter().find(|mode| Some(&*mode.choice.id) == chosen).or(self.modes.first());
+        let withheld = mode.filter(|_| !grants.is_user()).map_or(&[][..], |mode| &mode.withholds);
+        Standing { grants, withheld, level: self.config.level_in(state, self.seat), seat: self.seat }
     }
 
     pub fn has(&self, grants: &Grants, capability: &Capability) -> bool {

@@ -39,6 +39,15 @@ impl std::str::FromStr for ApprovalLevel {
     }
 }
 
+/// Where a session's user is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seat {
+    /// They run the host, so its machine and its keys are theirs to risk.
+    Local,
+    /// They reach someone else's host, and can allow no more than its operator has.
+    Remote,
+}
+
 /// Who is asking, and what they requested.
 #[derive(Clone, Debug)]
 pub struct Grants {

@@ -12,11 +12,12 @@ mod model;
 mod perform;
 mod policy;
 mod scope;
+mod spans;
 pub mod table;
 
 pub use budget::{Budget, Budgets};
 pub use gate::{Gate, GateConfig};
-pub use grants::{ApprovalLevel, Grants, MODE_OPTION};
+pub use grants::{ApprovalLevel, Grants, MODE_OPTION, Seat};
 pub use model::{ModelCall, ModelChoice, no_model};
 pub use perform::{Answering, Call, Visibility};
 pub use policy::{Policy, PolicyFile, Subject};

@@ -10,11 +10,12 @@ use acpkit_core::effect::{Deferred, Nature, Need, Product};
 use acpkit_core::event::{ContextUse, Event, Shown};
 use acpkit_core::message::{Message, Usage};
 use acpkit_core::tool::ToolSpec;
-use acpkit_core::{Digest, Failure, FailureKind, Fault, text};
+use acpkit_core::{Digest, Failure, FailureKind, Fault, text, trace};
 use acpkit_models::{Finish, Model, ModelError, ModelErrorKind, Reply, Request, Thinking, without_refused};
 use serde_json::json;
+use tracing::Span;
 
-use crate::{Call, Gate, Slot, context};
+use crate::{Call, Gate, Slot, context, spans};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -156,12 +157,14 @@ impl Gate {
         loop {
             let ticket = self.afford().await?;
             let reply = Reply::new(&model.id, keeping.shown.then(|| self.client.clone()));
-            let mut stream = Stream { gate: self, model, request, keeping, reply, refused: false, logged: false };
+            let span = spans::request(model, request, self.log.secrets());
+            let mut stream = Stream { gate: self, model, request, keeping, reply, span, refused: false, logged: false };
             let streamed = model.stream(request, &mut stream.reply).await;
             stream.refused = streamed.is_err();
             let (message, finish) = (stream.log(), stream.reply.finish.unwrap_or(Finish::Complete));
             drop(ticket);
             let Err(error) = streamed else { return Ok(Ok((message, finish))) };
+            trace::failed(&std::mem::replace(&mut stream.span, Span::none()), "failed");
             let seen = keeping.shown && !message.parts.is_empty();
             let wait = match error.kind {
                 ModelErrorKind::Transient(asked) if attempt < ATTEMPTS && !seen => {
@@ -198,6 +201,7 @@ struct Stream<'a> {
     request: &'a Request<'a>,
     keeping: Keeping<'a>,
     reply: Reply,
+    span: Span,
     /// It ended in an error.
     refused: bool,
     logged: bool,
@@ -231,6 +235,7 @@ impl Stream<'_> {
             ContextUse { window: self.model.facts.window, cost: session.cost }
         });
         let message = Arc::new(message);
+        spans::replied(&self.span, &message, usage, self.gate.log.secrets());
         let kept = (!incomplete || (shown && !message.parts.is_empty())).then(|| Event::Message {
             message: message.clone(),
             shown: if shown { Shown::Live } else { Shown::No },

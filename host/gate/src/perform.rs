@@ -9,12 +9,13 @@ use acpkit_core::effect::{Effect, Fate, FileChange, Nature, Need, Product};
 use acpkit_core::event::{Decision, Event, Json, Shown, Verdict};
 use acpkit_core::message::{Message, Part, Role, text_of};
 use acpkit_core::tool::ToolOutput;
-use acpkit_core::{Digest, Failure, FailureKind, Fault, text};
+use acpkit_core::{Digest, Failure, FailureKind, Fault, text, trace};
 use acpkit_store::Durability;
 use serde_json::Value;
+use tracing::{Instrument, Span};
 
 use crate::table::Ruling;
-use crate::{Gate, Slot};
+use crate::{Gate, Slot, spans};
 
 /// How long a cancelled turn waits for a write that has begun.
 const COMMIT_GRACE: Duration = Duration::from_secs(3);
@@ -71,6 +72,7 @@ struct Passage {
     request: Digest,
     /// Whether the user has been shown its card.
     shown: bool,
+    span: Span,
 }
 
 impl Gate {
@@ -82,7 +84,8 @@ impl Gate {
         prepare: impl FnOnce() -> Result<Box<dyn Effect>, Failure>,
     ) -> Result<Json, Fault> {
         let (request, recorded) = slot.recall(&BTreeMap::from([(&call.name, &call.arguments)]))?;
-        let mut passage = Passage { slot, call, request, shown: false };
+        let span = if recorded.is_none() { spans::tool(&call, self.log.secrets()) } else { Span::none() };
+        let mut passage = Passage { slot, call, request, shown: false, span };
         let unfinished = self.log.state(|state| Some(state.journal.call(&passage.slot.key)?.files.clone()));
         let prepared = match (recorded, unfinished.filter(|files| !files.is_empty() && !self.log.is_rehearsal())) {
             (None, _) => self.pace().await.map(|()| prepare())?,
@@ -105,8 +108,8 @@ impl Gate {
     }
 
     async fn run(&self, passage: Passage, effect: Box<dyn Effect>) -> Result<Json, Fault> {
-        let nature = effect.nature();
-        let concluded = async move { passage.conclude(Fault::split(effect.run().await)?) };
+        let (nature, span) = (effect.nature(), passage.span.clone());
+        let concluded = async move { passage.conclude(Fault::split(effect.run().instrument(span).await)?) };
         let result = match nature {
             Nature::Observes | Nature::Delegates => return concluded.await,
             Nature::Changes => concluded.await,
@@ -230,7 +233,8 @@ impl Passage {
             self.change_card(CardStatus::InProgress);
         }
         if ruling.verdict == Verdict::Flag {
-            tracing::warn!("{} was flagged by {}", self.call.name, ruling.reason.unwrap_or_default());
+            let (tool, reason) = (&self.call.name, ruling.reason.unwrap_or_default());
+            tracing::warn!(session = %gate.log.id(), "{tool} was flagged by {reason}");
         }
         judgement.conclude(Event::Decided(decision));
         if changes {
@@ -299,6 +303,11 @@ impl Passage {
             Err(failure) => (Err(failure.clone()), refusal(&failure)),
         };
         let text = text_of(&output.parts);
+        trace::content(&self.span, "gen_ai.tool.call.result", || gate.log.secrets().scrub(&text).into());
+        if output.failed {
+            let is_denied = outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Denied);
+            trace::failed(&self.span, if is_denied { "denied" } else { "failed" });
+        }
         // What the card showed of a change, such as its diff, stays if the change was made.
         if output.content.is_empty() && !text.is_empty() && (output.failed || self.call.card.content.is_empty()) {
             output.content.push(CardContent::preview(&text::printable(&gate.log.secrets().scrub(&text))));

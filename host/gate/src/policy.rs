@@ -65,13 +65,12 @@ pub struct Subject<'a> {
 impl Policy {
     /// An error starts with the number of its line.
     pub fn parse(toml: &str) -> Result<Self, String> {
-        let line_at = |offset: usize| toml[..offset].matches('\n').count() + 1;
-        let written: Written = toml::from_str(toml).map_err(|error| {
-            format!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
-        })?;
+        let written: Written = toml::from_str(toml)
+            .map_err(|error| format!("line {}: {}", text::line_at(toml, error.span()), error.message()))?;
         let env = Arc::new(Env::stdlib());
         let compile = |source: &Spanned<String>| {
-            env.compile(source.get_ref()).map_err(|error| format!("line {}: {error}", line_at(source.span().start)))
+            env.compile(source.get_ref())
+                .map_err(|error| format!("line {}: {error}", text::line_at(toml, Some(source.span()))))
         };
         let totals = written.totals.iter().map(|(name, source)| Ok((name.clone(), compile(source)?)));
         let totals = totals.collect::<Result<_, String>>()?;

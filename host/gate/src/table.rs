@@ -7,7 +7,7 @@ use acpkit_core::event::Verdict;
 use acpkit_core::manifest::Capability;
 use acpkit_core::text;
 
-use crate::{ApprovalLevel, Grants};
+use crate::{ApprovalLevel, Grants, Seat};
 
 /// A verdict and its grounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,7 @@ pub struct Standing<'a> {
     /// By the current mode.
     pub withheld: &'a [Capability],
     pub level: ApprovalLevel,
+    pub seat: Seat,
 }
 
 impl Standing<'_> {
@@ -69,6 +70,9 @@ impl Standing<'_> {
                 ("write-protected", never, None, Some(format!("protected: {}", quoted(path))))
             }
             Need::Shell { confined: true, prefix } => ("shell", all, prefix.clone(), None),
+            Need::Shell { confined: false, .. } if self.seat == Seat::Remote => {
+                return Ruling::deny("remote", "it would run unconfined, which a server allows no client".into());
+            }
             Need::Shell { confined: false, prefix } => {
                 let covers = prefix.as_ref().map(|prefix| format!("{prefix} (unconfined)"));
                 ("shell-unconfined", never, covers, Some("it can reach all your files and the network".into()))

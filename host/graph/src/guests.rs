@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use acpkit_core::blueprint::Blueprint;
 use acpkit_core::manifest::Context;
 use acpkit_core::{Digest, Fault, lock};
 use acpkit_gate::Scope;
@@ -71,16 +72,18 @@ impl Lease<'_> {
     }
 }
 
-/// Runs the factory in a new instance.
+/// Runs the factory in a new instance. A toolkit has none, and gets a graph that holds its tools.
 pub(crate) async fn build(
     resources: &Arc<Resources>,
     scope: Arc<Scope>,
     context: &Context,
 ) -> Result<(Instance, Program), Fault> {
     let mut instance = resources.component.plugin.instantiate(&resources.allowance).await?;
-    let built =
-        Fault::split(instance.build(context, Task::new(resources, &resources.component, scope, Sight::Factory)).await)?;
-    let program = built
+    let built = match resources.component.plugin.manifest.agents[..] {
+        [] => instance.definitions().await.map(Blueprint::of_tools),
+        _ => instance.build(context, Task::new(resources, &resources.component, scope, Sight::Factory)).await,
+    };
+    let program = Fault::split(built)?
         .and_then(Program::check)
         .and_then(|program| toolbox::check_program(&program, resources).map(|()| program))
         .map_err(|failure| failure.within("cannot build the agent"))?;
@@ -91,5 +94,5 @@ pub(crate) async fn build(
 pub(crate) async fn rebuild(resources: &Arc<Resources>, recorded: &Arc<Build>) -> Result<(Instance, Program), Fault> {
     let scope = Scope::rebuilding(&resources.gate, resources.grants.clone(), recorded.clone());
     // A replay may be of another agent.
-    build(resources, scope, &Context { agent: resources.info().name.clone(), ..recorded.context.clone() }).await
+    build(resources, scope, &Context { agent: resources.info.name.clone(), ..recorded.context.clone() }).await
 }

@@ -58,7 +58,7 @@ pub struct Resources {
     pub gate: Arc<Gate>,
     pub component: Arc<Component>,
     /// Which of the component's agents.
-    pub agent: usize,
+    pub info: Arc<AgentInfo>,
     pub grants: Arc<Grants>,
     pub allowance: Arc<Allowance>,
     pub model: ModelChoice,
@@ -74,14 +74,10 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub(crate) fn info(&self) -> &AgentInfo {
-        &self.component.plugin.manifest.agents[self.agent]
-    }
-
     /// What the host adds to the system prompt. It is read afresh in each turn, and is no part of a replay.
     pub(crate) async fn guidance(&self) -> Result<Arc<str>, Fault> {
         let read = async || {
-            if self.gate.log.is_rehearsal() || !self.files.may_guide(self.info()) {
+            if self.gate.log.is_rehearsal() || !self.files.may_guide(&self.info) {
                 return Ok("".into());
             }
             let slot = Scope::root(&self.gate, self.grants.clone(), format!("g{}", self.gate.log.length())).slot()?;
@@ -90,7 +86,7 @@ impl Resources {
                 title: "Read the agent's instructions and skills".into(),
                 ..Card::default()
             };
-            let (files, info, log) = (self.files.clone(), self.info().clone(), self.gate.log.clone());
+            let (files, info, log) = (self.files.clone(), self.info.clone(), self.gate.log.clone());
             let (allows, (reply, prompt)) = (self.gate.quiet_screen(&self.grants)?, std::sync::mpsc::channel());
             let problems = self.problems.clone();
             let work = async move {

@@ -9,11 +9,12 @@ use acpkit_core::channel::Channels;
 use acpkit_core::event::Step;
 use acpkit_core::message::Message;
 use acpkit_core::node::NodeContext;
-use acpkit_core::{Failure, FailureKind, Fault, text};
+use acpkit_core::{Failure, FailureKind, Fault, span, text, trace};
 use acpkit_gate::Scope;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use crate::program::Plan;
 use crate::task::Task;
@@ -111,7 +112,8 @@ impl Frame {
 
     /// Runs a node and its routers, again if it fails and may be retried.
     fn run_task(self: Arc<Self>, scope: Arc<Scope>, task: Target) -> BoxFuture<'static, Result<Outcome, Fault>> {
-        async move {
+        let span = span!("node", format!("node {}", task.node), acpkit.node.name = task.node, acpkit.task = scope.path);
+        let attempts = async move {
             let (node, gate) = (self.plan().node(&task.node)?, &scope.gate);
             let retry = node.and_then(|node| node.retry).filter(|_| !gate.log.is_rehearsal());
             let mut tried = 0;
@@ -139,14 +141,15 @@ impl Frame {
                 };
                 let delay = Duration::from_millis(retry.delay_ms.into()).saturating_mul(2u32.saturating_pow(tried - 1));
                 tracing::info!(
+                    session = %gate.log.id(),
                     "node {} failed, and will run again: {}",
                     text::code(&task.node),
                     text::one_line(&failure.message, 200)
                 );
                 tokio::time::sleep(delay.min(MAX_RETRY_DELAY)).await;
             }
-        }
-        .boxed()
+        };
+        attempts.instrument(span.clone()).inspect(move |result| trace::outcome(&span, result)).boxed()
     }
 
     async fn attempt(

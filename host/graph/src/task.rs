@@ -200,10 +200,10 @@ impl NodeContext for Task {
 
     fn seed(&self) -> Digest {
         // A factory's numbers must be the same in every run that reuses its graph.
-        let run = self
-            .gate()
-            .log
-            .state(|state| state.run.as_ref().filter(|_| !self.scope.is_building()).map(|run| run.seed.clone()));
+        let log = &self.gate().log;
+        let run = (!self.scope.is_building()).then(|| {
+            log.state(|state| state.run.as_ref().map_or_else(|| log.id().to_string(), |run| run.seed.clone()))
+        });
         Digest::of_json(&(run, self.scope.stable_path()))
     }
 }

@@ -16,7 +16,7 @@ mod wasi;
 pub use allowance::Allowance;
 pub use assets::embed_asset;
 pub use instance::Instance;
-pub use plugin::{LoadError, Plugin, Sandbox};
+pub use plugin::{LoadError, Plugin, Sandbox, interfaces};
 
 mod bindings {
     wasmtime::component::bindgen!({

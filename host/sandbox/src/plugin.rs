@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use acpkit_core::manifest::Manifest;
 use acpkit_core::{Digest, Fault, Limits, text};
+use wasmparser::Payload;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
@@ -157,4 +158,23 @@ impl Plugin {
     pub async fn instantiate(&self, allowance: &Arc<Allowance>) -> Result<Instance, Fault> {
         Instance::start(&self.linked, allowance).await
     }
+}
+
+/// The names that a valid component imports and exports.
+pub fn interfaces(component: &[u8]) -> (Vec<String>, Vec<String>) {
+    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    for payload in wasmparser::Parser::new(0).parse_all(component).flatten() {
+        match payload {
+            Payload::Version { .. } => depth += 1,
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentImportSection(section) if depth == 1 => {
+                imports.extend(section.into_iter().flatten().map(|import| import.name.name.to_owned()));
+            }
+            Payload::ComponentExportSection(section) if depth == 1 => {
+                exports.extend(section.into_iter().flatten().map(|export| export.name.name.to_owned()));
+            }
+            _ => {}
+        }
+    }
+    (imports, exports)
 }

@@ -13,7 +13,7 @@ use crate::controls;
 /// One agent of a loaded component.
 pub struct Agent {
     pub component: Arc<Component>,
-    pub(crate) index: usize,
+    pub(crate) info: Arc<AgentInfo>,
     id: String,
     /// The graph that was built last, which a new session most likely shares.
     pub(crate) latest: Mutex<Option<Arc<Program>>>,
@@ -58,11 +58,17 @@ impl Agent {
         } else {
             component.source.clone()
         };
-        Ok(Arc::new(Self { component, index, id, latest: Mutex::default() }))
+        Ok(Arc::new(Self { info: agents[index].clone().into(), component, id, latest: Mutex::default() }))
+    }
+
+    /// A toolkit, as an agent that has its tools and does nothing with a prompt.
+    pub fn of_toolkit(component: Arc<Component>) -> Arc<Self> {
+        let info = AgentInfo { name: component.plugin.manifest.name.clone(), ..AgentInfo::default() }.into();
+        Arc::new(Self { info, id: component.source.clone(), component, latest: Mutex::default() })
     }
 
     pub fn info(&self) -> &AgentInfo {
-        &self.component.plugin.manifest.agents[self.index]
+        &self.info
     }
 
     pub(crate) fn requests(&self, capability: &Capability) -> bool {

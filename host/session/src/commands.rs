@@ -55,6 +55,9 @@ impl Turn<'_> {
     /// Unlike the selector, this takes any model that the user can name.
     async fn model(&self, id: &str, controls: &Controls) -> Result<String, Fault> {
         if !id.is_empty() {
+            if !self.session.may_choose_model(id) {
+                return Ok("The model is unchanged: only this server's operator can name a script.".into());
+            }
             if let Err(failure) = self.gate.config.models.check(id) {
                 return Ok(format!("The model is unchanged: {failure}."));
             }
@@ -81,7 +84,8 @@ impl Turn<'_> {
 
         let revoked: Vec<_> = match arguments.split_whitespace().collect::<Vec<_>>()[..] {
             [] => Vec::new(),
-            [level] if level.parse::<ApprovalLevel>().is_ok() => self.choose(APPROVALS_OPTION, level).await.map(|()| Vec::new())?,
+            [level] if self.session.may_choose_level(level) => self.choose(APPROVALS_OPTION, level).await.map(|()| Vec::new())?,
+            [level] if level.parse::<ApprovalLevel>().is_ok() => return Ok(format!("This server's operator allows no more than `{}`.", config.gate.level.name())),
             ["revoke", "all"] => std::mem::take(&mut rules),
             ["revoke", number] if let Some(number) = number.parse().ok().filter(|it| (1..=rules.len()).contains(it)) => vec![rules.remove(number - 1)],
             _ => return Ok("Use `/approvals ask`, `edits` or `all`, or `/approvals revoke` with `all` or a number from `/approvals`.".into()),

@@ -142,7 +142,9 @@ impl Session {
         let level = self.chosen(THINKING_OPTION);
         let thinking = Thinking::ALL.into_iter().find(|it| Some(it.name()) == level.as_deref());
         let choice = |id, by_user| ModelChoice { id, by_user, thinking };
-        if let Some(id) = self.chosen(MODEL_OPTION).or_else(|| self.host.config.model.clone()) {
+        if let Some(id) =
+            self.chosen(MODEL_OPTION).filter(|id| self.may_choose_model(id)).or_else(|| self.host.config.model.clone())
+        {
             return (choice(Some(id), true), false);
         }
         if !self.agent.requests(&Capability::Model) {
@@ -165,7 +167,17 @@ impl Session {
     }
 
     pub(crate) fn approval_level(&self) -> ApprovalLevel {
-        self.chosen(APPROVALS_OPTION).and_then(|level| level.parse().ok()).unwrap_or(self.host.config.gate.level)
+        self.state(|state| self.host.config.gate.level_in(state, self.host.seat()))
+    }
+
+    /// Whether the user may choose an approval level.
+    pub(crate) fn may_choose_level(&self, level: &str) -> bool {
+        level.parse::<ApprovalLevel>().is_ok_and(|level| level <= self.host.config.gate.ceiling(self.host.seat()))
+    }
+
+    /// A script is a file on the host's machine, and so not a remote user's to name.
+    pub(crate) fn may_choose_model(&self, id: &str) -> bool {
+        self.host.remote.is_none() || !id.starts_with("script:") || self.host.config.model.as_deref() == Some(id)
     }
 
     pub(crate) fn model_choices(&self, controls: &Controls) -> Vec<Choice> {
@@ -215,7 +227,8 @@ impl Session {
             Choice::new("edits", "Allow edits", Some("Change ordinary files without asking")),
             Choice::new("all", "Allow all", Some("Ask only about protected files and unconfined commands")),
         ];
-        options.push(select(APPROVALS_OPTION, "Approvals", self.approval_level().name(), levels.into()));
+        let levels = levels.into_iter().filter(|level| self.may_choose_level(&level.id)).collect();
+        options.push(select(APPROVALS_OPTION, "Approvals", self.approval_level().name(), levels));
         let own = controls.options.iter().cloned();
         options.extend(own.map(|option| ConfigOption { value: context.options[&option.label.id].clone(), ..option }));
         options

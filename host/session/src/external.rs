@@ -26,6 +26,8 @@ impl ExternalTools {
     /// An editor's server replaces a configured one of the same name.
     pub(crate) fn connect(host: &Arc<Host>, agent: &Agent, log: &Arc<Log>, mut servers: Vec<McpServer>) -> Self {
         let config = &host.config;
+        // A command would run on the operator's machine, and an address be reached from their network.
+        servers.retain(|_| host.remote.is_none());
         let configured =
             config.mcp_servers.iter().flatten().filter(|it| servers.iter().all(|given| given.name != it.name));
         servers.extend(configured.cloned().collect::<Vec<_>>());
@@ -47,6 +49,8 @@ impl ExternalTools {
     pub(crate) fn known(&self) -> Vec<(McpDescriptor, &'static str)> {
         let mut known: Vec<_> =
             self.log.state(|state| state.place.mcp_servers.iter().map(|it| (it.clone(), "editor")).collect());
+        let is_configured = |name: &str| self.host.config.mcp_servers.iter().flatten().any(|it| it.name == name);
+        known.retain(|(given, _)| self.host.remote.is_none() || !is_configured(&given.name));
         let configured = self
             .host
             .config
@@ -66,6 +70,9 @@ impl ExternalTools {
                 Some((_, Status::Ready(tools))) => format!("{} tools", tools.len()),
                 Some((_, Status::Starting)) => "starting".into(),
                 Some((_, Status::Failed(why))) => format!("failed: {}", text::code(why)),
+                None if self.host.remote.is_some() && origin == "editor" => {
+                    "not connected, since a server connects to none that a client names".into()
+                }
                 None => self.withheld.unwrap_or("not connected").into(),
             };
             format!(

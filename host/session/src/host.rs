@@ -1,23 +1,25 @@
 //! Creating, finding and removing sessions.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
-use std::{fs, io};
 
 use acpkit_core::client::Client;
 use acpkit_core::event::{Event, Origin, Owner, Place};
 use acpkit_core::tool::Tool;
-use acpkit_core::{Digest, Secrets, SessionId, lock, private, text};
-use acpkit_gate::GateConfig;
+use acpkit_core::{Secrets, SessionId, lock, text};
+use acpkit_gate::{GateConfig, Seat};
 use acpkit_graph::Provider;
-use acpkit_store::{Archive, Durability, Log, Query, Signer, Store, StoreError, Summary};
+use acpkit_store::{Archive, Durability, Log, Query, Signer, Store, Summary};
 use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::mcp::McpServer;
 use acpkit_tools::shell::Shell;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{AgentSource, Session, SessionError};
+use crate::folders::copy_folder;
+use crate::{AgentSource, Folders, Session, SessionError};
 
 const PAGE: usize = 100;
 
@@ -41,20 +43,6 @@ pub struct HostConfig {
     pub folders: Folders,
 }
 
-#[derive(Debug)]
-pub struct Folders {
-    /// Holds each session's `/scratch`.
-    pub scratch: PathBuf,
-    /// Holds each agent's `/memories` for each workspace.
-    pub memories: PathBuf,
-    /// acpkit's own files, which no agent may touch.
-    pub forbidden: Vec<PathBuf>,
-    /// The agent's components and sources, which it must ask to change.
-    pub protected: Vec<PathBuf>,
-    /// Whether `scratch` goes when the host does.
-    throwaway: bool,
-}
-
 /// Where a client wants a session to work.
 #[derive(Clone, Default)]
 pub struct Setup {
@@ -69,8 +57,24 @@ pub struct Page {
     pub next: Option<String>,
 }
 
+/// Someone who reaches a host over the network.
+#[derive(Clone, Debug)]
+pub struct RemoteUser {
+    /// Who their sessions, approvals and spending belong to.
+    pub name: String,
+    /// The real path of the folder that their workspaces must lie in.
+    pub folder: PathBuf,
+    /// How many sessions they may have open at once.
+    pub max_sessions: usize,
+}
+
+/// One agent, as one user sees it.
 pub struct Host {
-    pub config: HostConfig,
+    pub config: Arc<HostConfig>,
+    /// None for the user who runs the host.
+    pub(crate) remote: Option<RemoteUser>,
+    /// A permit for each further session that may be opened.
+    room: Arc<Semaphore>,
     open: Mutex<HashMap<SessionId, Weak<Session>>>,
 }
 
@@ -78,23 +82,11 @@ impl Setup {
     pub fn in_directory(cwd: impl Into<PathBuf>) -> Self {
         Self { cwd: cwd.into(), ..Self::default() }
     }
+}
 
-    fn place(&self) -> Result<Place, SessionError> {
-        for folder in [&self.cwd].into_iter().chain(&self.additional_directories) {
-            check_absolute(folder)?;
-            if !folder.is_dir() || folder.to_str().is_none() {
-                return Err(SessionError::Invalid(format!(
-                    "{} is not a directory",
-                    text::code(&folder.to_string_lossy())
-                )));
-            }
-        }
-        Ok(Place {
-            cwd: self.cwd.components().collect(),
-            additional_directories: self.additional_directories.clone(),
-            mcp_servers: self.mcp_servers.iter().map(McpServer::descriptor).collect(),
-        })
-    }
+fn lies_in(folder: &Path, own: &Path) -> bool {
+    folder.components().all(|part| part != Component::ParentDir)
+        && folder.canonicalize().is_ok_and(|real| real.starts_with(own))
 }
 
 fn check_absolute(folder: &Path) -> Result<(), SessionError> {
@@ -105,11 +97,66 @@ fn check_absolute(folder: &Path) -> Result<(), SessionError> {
 
 impl Host {
     pub fn new(config: HostConfig) -> Arc<Self> {
-        Arc::new(Self { config, open: Mutex::default() })
+        Self::with(config.into(), None)
+    }
+
+    /// The same agent and store, for a user who sees only their own sessions and folder.
+    pub fn for_remote(&self, user: RemoteUser) -> Arc<Self> {
+        Self::with(self.config.clone(), Some(user))
+    }
+
+    fn with(config: Arc<HostConfig>, remote: Option<RemoteUser>) -> Arc<Self> {
+        let most = remote.as_ref().map_or(usize::MAX, |user| user.max_sessions).min(Semaphore::MAX_PERMITS);
+        Arc::new(Self { config, remote, room: Semaphore::new(most).into(), open: Mutex::default() })
+    }
+
+    /// Whose sessions these are.
+    pub fn user(&self) -> &str {
+        self.remote.as_ref().map_or(&self.config.user, |user| &user.name)
+    }
+
+    /// Whether the MCP servers that a client names are connected.
+    pub fn takes_mcp_servers(&self) -> bool {
+        self.config.mcp_servers.is_some() && self.remote.is_none()
+    }
+
+    pub(crate) fn seat(&self) -> Seat {
+        if self.remote.is_some() { Seat::Remote } else { Seat::Local }
     }
 
     fn owner(&self) -> Owner {
-        Owner { user: self.config.user.clone(), agent: self.config.source.id().into() }
+        Owner { user: self.user().into(), agent: self.config.source.id().into() }
+    }
+
+    pub(crate) fn make_room(&self) -> Result<OwnedSemaphorePermit, SessionError> {
+        self.room.clone().try_acquire_owned().map_err(|_| {
+            let most = self.remote.as_ref().map_or(0, |user| user.max_sessions);
+            SessionError::Busy(format!("you have {most} sessions open, the most that this server allows; close one"))
+        })
+    }
+
+    fn place(&self, setup: &Setup) -> Result<Place, SessionError> {
+        for folder in [&setup.cwd].into_iter().chain(&setup.additional_directories) {
+            check_absolute(folder)?;
+            let (quoted, is_folder) =
+                (text::code(&folder.to_string_lossy()), folder.is_dir() && folder.to_str().is_some());
+            match &self.remote {
+                // One message for both, so that nobody learns what exists outside.
+                Some(RemoteUser { folder: own, .. }) if !(is_folder && lies_in(folder, own)) => {
+                    let own = text::code(&own.to_string_lossy());
+                    return Err(SessionError::Invalid(format!(
+                        "{quoted} is not a directory under {own} on this server"
+                    )));
+                }
+                None if !is_folder => return Err(SessionError::Invalid(format!("{quoted} is not a directory"))),
+                _ => {}
+            }
+        }
+        Ok(Place {
+            cwd: setup.cwd.components().collect(),
+            additional_directories: setup.additional_directories.clone(),
+            mcp_servers: setup.mcp_servers.iter().map(McpServer::descriptor).collect(),
+        })
     }
 
     /// A session that some client has open.
@@ -134,12 +181,12 @@ impl Host {
         connect: impl FnOnce(&SessionId) -> Arc<dyn Client>,
     ) -> Result<Arc<Session>, SessionError> {
         let log = Log::create(self.config.store.clone(), self.config.secrets.clone(), SessionId::random());
-        let place = setup.place()?;
+        let (place, room) = (self.place(&setup)?, self.make_room()?);
         let agent = self.config.source.clone().agent(&place).await?;
         log.append_all([Event::Opened { owner: self.owner(), origin: Origin::New }, Event::Placed(place)]);
         log.commit(Durability::Written).await?;
         let client = connect(log.id());
-        Ok(self.register(Session::new(self, agent, log, client, setup.mcp_servers)))
+        Ok(self.register(Session::new(self, agent, log, client, setup.mcp_servers, room)))
     }
 
     /// Opens a stored session in the directory that it was made in. With `replay`, the client is first shown all of it.
@@ -150,7 +197,7 @@ impl Host {
         client: Arc<dyn Client>,
         replay: bool,
     ) -> Result<Arc<Session>, SessionError> {
-        let mut place = setup.place()?;
+        let (mut place, room) = (self.place(&setup)?, self.make_room()?);
         self.find(id).await?;
         let (log, records) = Log::open(self.config.store.clone(), self.config.secrets.clone(), id.clone()).await?;
         let before = log.state(|state| state.place.clone());
@@ -169,7 +216,7 @@ impl Host {
             log.append(Event::Placed(place));
             log.commit(Durability::Written).await?;
         }
-        let session = Session::new(self, agent, log, client, setup.mcp_servers);
+        let session = Session::new(self, agent, log, client, setup.mcp_servers, room);
         if replay {
             session.replay(&records).await;
         }
@@ -183,7 +230,8 @@ impl Host {
         setup: Setup,
         connect: impl FnOnce(&SessionId) -> Arc<dyn Client>,
     ) -> Result<Arc<Session>, SessionError> {
-        let (mut place, store, fork) = (setup.place()?, &*self.config.store, SessionId::random());
+        let (mut place, store, fork) = (self.place(&setup)?, &*self.config.store, SessionId::random());
+        drop(self.make_room()?);
         self.find(id).await?;
         let archive = Archive::read(store, id).await?;
         if place.mcp_servers.is_empty() {
@@ -246,56 +294,4 @@ impl Host {
             open.remove(id);
         }
     }
-}
-
-impl Drop for Folders {
-    fn drop(&mut self) {
-        if self.throwaway {
-            let _ = fs::remove_dir_all(&self.scratch);
-        }
-    }
-}
-
-impl Folders {
-    pub fn new(scratch: PathBuf, memories: PathBuf, forbidden: Vec<PathBuf>, protected: Vec<PathBuf>) -> Self {
-        Self { scratch, memories, forbidden, protected, throwaway: false }
-    }
-
-    /// For sessions that end with the host, so that their `/scratch` does too.
-    #[must_use]
-    pub fn throwaway(mut self) -> Self {
-        self.scratch.push(format!("throwaway-{}", acpkit_core::random_id()));
-        self.throwaway = true;
-        self
-    }
-
-    pub(crate) fn scratch_of(&self, id: &SessionId) -> PathBuf {
-        self.scratch.join(&Digest::of(id.as_str()).to_string()[..32])
-    }
-
-    pub(crate) fn memories_of(&self, owner: &Owner, cwd: &Path) -> PathBuf {
-        self.memories.join(&Digest::of_json(&(owner, cwd)).to_string()[..32])
-    }
-
-    /// Deletes a session and its `/scratch`, unless it is running a turn.
-    pub async fn delete_session(&self, store: &dyn Store, id: &SessionId) -> Result<(), StoreError> {
-        let _claim = store.claim(id).await?;
-        store.delete(id).await?;
-        match fs::remove_dir_all(self.scratch_of(id)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(StoreError::Backend(format!("cannot delete its `/scratch`: {error}")))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Only the file tools write there, so it holds nothing but files and folders.
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    private::create_folder(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
-        let entry = entry?;
-        let to = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() { copy_folder(&entry.path(), &to) } else { fs::copy(entry.path(), to).map(drop) }
-    })
 }

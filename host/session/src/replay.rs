@@ -38,7 +38,7 @@ impl Host {
     pub async fn replay(self: &Arc<Self>, archive: &Archive) -> Result<Replayed, SessionError> {
         let (records, log) = (archive.records()?, Log::rehearsal(archive.id().clone()));
         let agent = self.config.source.clone().agent(&archive.state()?.place).await?;
-        let session = Session::new(self, agent, log.clone(), Arc::new(Unattended), Vec::new());
+        let session = Session::new(self, agent, log.clone(), Arc::new(Unattended), Vec::new(), self.make_room()?);
         let (mut replayed, mut engine) = (Replayed::default(), None);
         for (place, record) in records.iter().enumerate() {
             if let Event::TurnBegan(_) = record.event {

@@ -16,6 +16,7 @@ use acpkit_store::{Durability, Log, Record, State, survivors};
 use acpkit_tools::files::{Files, Layout, VirtualFolders};
 use acpkit_tools::mcp::McpServer;
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use crate::external::ExternalTools;
@@ -32,6 +33,7 @@ pub struct Session {
     pub(crate) computed: Mutex<Option<Box<(Context, Controls)>>>,
     program: Mutex<Option<Arc<Program>>>,
     running: Mutex<Option<Running>>,
+    _room: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Default)]
@@ -56,11 +58,12 @@ impl Session {
         log: Arc<Log>,
         client: Arc<dyn Client>,
         servers: Vec<McpServer>,
+        room: OwnedSemaphorePermit,
     ) -> Arc<Self> {
         log.attach(client.clone());
         let external = Arc::new(ExternalTools::connect(host, &agent, &log, servers));
         let (computed, program, running) = Default::default();
-        Arc::new(Self { host: host.clone(), agent, log, client, external, computed, program, running })
+        Arc::new(Self { host: host.clone(), agent, log, client, external, computed, program, running, _room: room })
     }
 
     pub fn id(&self) -> &SessionId {
@@ -77,9 +80,25 @@ impl Session {
         self: &Arc<Self>,
         parts: Vec<Part>,
     ) -> impl Future<Output = Result<Outcome, SessionError>> + Send + use<> {
+        self.start(|session, cancel| turn::run(session, parts, cancel))
+    }
+
+    /// Spawns a turn, unless one is running.
+    pub(crate) fn start<T: Send + 'static, F, S>(
+        self: &Arc<Self>,
+        turn: S,
+    ) -> impl Future<Output = Result<T, SessionError>> + Send + use<T, F, S>
+    where
+        S: FnOnce(Arc<Self>, CancellationToken) -> F,
+        F: Future<Output = Result<T, SessionError>> + Send + 'static,
+    {
         let started = self.check_idle_and(|running| {
             let (busy, cancel) = (Busy(self.clone()), running.insert(Running::default()).cancel.clone());
-            tokio::spawn(async move { turn::run(&busy.0, parts, cancel).await })
+            let turn = Box::pin(turn(self.clone(), cancel));
+            tokio::spawn(async move {
+                let _busy = busy;
+                turn.await
+            })
         });
         async { started?.await.map_err(|error| SessionError::Failed(format!("acpkit itself failed: {error}")))? }
     }
@@ -137,11 +156,14 @@ impl Session {
 
     /// Builds the agent's graph, as a prompt would, and runs none of it.
     pub async fn program(self: &Arc<Self>) -> Result<Arc<Program>, SessionError> {
+        Ok(self.idle_engine().await?.program.clone())
+    }
+
+    pub(crate) async fn idle_engine(&self) -> Result<Arc<Engine>, SessionError> {
         let (_hold, controls) = (self.log.hold().await?, self.controls().await?);
-        let gate = self.gate(&controls);
-        let engine = self.engine(&gate, &self.files(), &controls).await;
+        let engine = self.engine(&self.gate(&controls), &self.files(), &controls).await;
         self.log.commit(Durability::Written).await?;
-        Ok(engine?.program.clone())
+        Ok(engine?)
     }
 
     /// Shows the client the conversation, less what was rewound.
@@ -164,7 +186,13 @@ impl Session {
     }
 
     pub(crate) fn gate(&self, controls: &Controls) -> Arc<Gate> {
-        Gate::new(self.host.config.gate.clone(), self.log.clone(), self.client.clone(), controls.modes.clone())
+        Gate::new(
+            self.host.config.gate.clone(),
+            self.host.seat(),
+            self.log.clone(),
+            self.client.clone(),
+            controls.modes.clone(),
+        )
     }
 
     pub(crate) fn grants(&self) -> Arc<Grants> {
@@ -184,6 +212,7 @@ impl Session {
             },
             forbidden: folders.forbidden.clone(),
             protected: folders.protected.clone(),
+            fence: self.host.remote.as_ref().map(|user| user.folder.clone()),
         });
         Files::new(layout, self.client.clone(), self.host.config.secrets.clone())
     }
@@ -201,7 +230,7 @@ impl Session {
         let resources = Resources {
             gate: gate.clone(),
             component: self.agent.component.clone(),
-            agent: self.agent.index,
+            info: self.agent.info.clone(),
             grants,
             allowance: Allowance::new(config.gate.limits.clone()),
             model: self.model(controls).0,

@@ -1,6 +1,7 @@
 //! One turn, from the prompt to the receipt.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use acpkit_core::blueprint::{MESSAGES, Target};
 use acpkit_core::card::{Card, CardStatus};
@@ -8,11 +9,13 @@ use acpkit_core::client::Update;
 use acpkit_core::event::{self, Event, Json, Shown, Stop, TurnKind};
 use acpkit_core::manifest::{Controls, OptionValue};
 use acpkit_core::message::{Message, Part, Resource, Role, Usage, text_of};
-use acpkit_core::{FailureKind, Fault, random_id, text, to_json};
+use acpkit_core::{FailureKind, Fault, random_id, span, text, to_json, trace};
 use acpkit_gate::{Gate, MODE_OPTION, Scope};
 use acpkit_graph::Component;
 use acpkit_tools::files::Files;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use crate::prompt::{self, Slash};
 use crate::session::unfinished_cards;
@@ -30,8 +33,6 @@ pub(crate) struct Turn<'a> {
     pub session: &'a Arc<Session>,
     pub gate: Arc<Gate>,
     pub files: Arc<Files>,
-    /// The prompt, as it was typed.
-    typed: Arc<Message>,
 }
 
 /// What a prompt asks for.
@@ -51,31 +52,22 @@ enum Request {
 }
 
 pub(crate) async fn run(
-    session: &Arc<Session>,
+    session: Arc<Session>,
     parts: Vec<Part>,
     cancel: CancellationToken,
 ) -> Result<Outcome, SessionError> {
     prompt::check(&parts, session.agent.info().accepts)?;
-    let (config, log) = (&session.host.config, &session.log);
-    let _hold = log.hold().await?;
+    let _hold = session.log.hold().await?;
     let controls = session.controls().await?;
     // Another window may have changed them, and a login may have brought a model.
     session.client.update(Update::Options(&session.options_from(&controls)));
-    let request = Request::of(session, &controls, &parts).await;
+    let request = Request::of(&session, &controls, &parts).await;
     if !matches!(request, Request::Aside(_)) {
-        let components = [&session.agent.component].into_iter().chain(config.providers.iter().map(|it| &it.component));
-        components.into_iter().try_for_each(|component| check_settings(session, component))?;
+        session.check_settings()?;
     }
-    let typed = Arc::new(Message::new(random_id(), Role::User, parts));
-    let turn = Turn { session, gate: session.gate(&controls), files: session.files(), typed };
-    turn.begin(&request, &controls);
-    let result = tokio::select! {
-        biased;
-        () = cancel.cancelled() => Err(Fault::Cancelled),
-        fault = turn.gate.killed() => Err(fault),
-        result = turn.serve(request, controls.clone()) => result,
-    };
-    let outcome = turn.end(result).await;
+    let turn = Turn::new(&session, &controls);
+    turn.begin(Message::new(random_id(), Role::User, parts).into(), &request, &controls);
+    let outcome = turn.conduct(turn.serve(request, controls.clone()), cancel).await;
     if session.agent.info().computes_controls && session.controls().await? != controls {
         session.publish_controls().await?;
     }
@@ -125,6 +117,11 @@ impl Request {
 }
 
 impl Session {
+    pub(crate) fn check_settings(&self) -> Result<(), SessionError> {
+        let providers = self.host.config.providers.iter().map(|it| &it.component);
+        [&self.agent.component].into_iter().chain(providers).try_for_each(|it| check_settings(self, it))
+    }
+
     fn awaits_answer(&self) -> bool {
         self.can_resume()
             && self.state(|state| state.run.as_ref().is_some_and(|run| run.waiting) && !state.questions.is_empty())
@@ -136,17 +133,60 @@ impl Session {
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    pub(crate) fn new(session: &'a Arc<Session>, controls: &Controls) -> Self {
+        Self { session, gate: session.gate(controls), files: session.files() }
+    }
+
+    /// Does a turn's work until that ends or is stopped, and then ends the turn.
+    pub(crate) async fn conduct(
+        &self,
+        work: impl Future<Output = Result<Stop, Fault>>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, SessionError> {
+        let (session, agent, began) = (self.session, &self.session.agent.info().name, Instant::now());
+        let span = span!(
+            "turn",
+            format!("invoke_agent {agent}"),
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = agent,
+            gen_ai.agent.id = session.host.config.source.id(),
+            gen_ai.conversation.id = session.id().as_str(),
+            user.id = session.host.user(),
+            acpkit.stop = Empty,
+        );
+        let result = tokio::select! {
+            biased;
+            () = cancel.cancelled() => Err(Fault::Cancelled),
+            fault = self.gate.killed() => Err(fault),
+            result = work.instrument(span.clone()) => result,
+        };
+        trace::outcome(&span, &result);
+        let outcome = self.end(result).await;
+        let (stop, usage) = outcome.as_ref().map_or((Stop::Failed, Usage::default()), |it| (it.stop, it.usage));
+        span.record("acpkit.stop", stop.name());
+        tracing::info!(
+            target: trace::TURNS,
+            user = session.host.user(),
+            session = session.id().as_str(),
+            stop = stop.name(),
+            tokens = usage.tokens(),
+            ms = began.elapsed().as_millis() as u64,
+            "turn ended"
+        );
+        outcome
+    }
+
     pub(crate) fn say(&self, text: String) {
         self.gate.log.append(Event::said(Part::Text(text)));
     }
 
     /// Records the prompt, and all that follows from it without waiting, at one stroke.
-    fn begin(&self, request: &Request, controls: &Controls) {
+    fn begin(&self, typed: Arc<Message>, request: &Request, controls: &Controls) {
         let (session, log) = (self.session, &self.gate.log);
         let answer = log.state(|state| {
             let open = state.questions.first().filter(|_| matches!(request, Request::Answer))?;
-            let outcome = Ok(Json::of(&open.question.expects.read_text(&self.typed.text())?));
+            let outcome = Ok(Json::of(&open.question.expects.read_text(&typed.text())?));
             Some(Event::Returned { key: open.key.clone(), request: open.request, outcome, card: None })
         });
         let kind = match request {
@@ -163,9 +203,9 @@ impl Turn<'_> {
         match request {
             Request::Run { mode, parts } => {
                 // The model gets the prompt without its command.
-                let same = *parts == self.typed.parts;
+                let same = *parts == typed.parts;
                 events.push(Event::Message {
-                    message: self.typed.clone(),
+                    message: typed.clone(),
                     shown: Shown::Live,
                     channel: same.then(|| MESSAGES.into()),
                 });
@@ -176,7 +216,7 @@ impl Turn<'_> {
                 );
                 events.extend(prompt::title(parts).filter(|_| untitled).map(Event::Titled));
             }
-            _ => events.push(Event::Message { message: self.typed.clone(), shown: Shown::Live, channel: None }),
+            _ => events.push(Event::Message { message: typed.clone(), shown: Shown::Live, channel: None }),
         }
         events.extend(answer);
         if is_run && session.awaits_answer() {
@@ -228,7 +268,7 @@ impl Turn<'_> {
     }
 
     /// Waits for all that the turn started, gives each card its final status, and syncs the log.
-    async fn end(self, result: Result<Stop, Fault>) -> Result<Outcome, SessionError> {
+    async fn end(&self, result: Result<Stop, Fault>) -> Result<Outcome, SessionError> {
         let (gate, log) = (&self.gate, &self.gate.log);
         gate.ending.cancel();
         gate.tasks.close();

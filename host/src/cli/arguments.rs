@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use acpkit_host::Options;
 use acpkit_host::build::Language;
 use acpkit_host::core::SessionId;
+use acpkit_host::{AcpOptions, MirrorOptions, Options, ServeOptions};
 use clap::{Parser, Subcommand, ValueEnum};
 
 /// Runs AI agents as sandboxed WebAssembly components, for any editor that speaks the Agent Client Protocol.
 ///
 /// A TARGET is a component (plugin.wasm, or plugin.wasm:agent), a source project or file, a built-in agent (coder,
-/// survey), or a name to look for in a --path folder or the working directory.
+/// survey), oci://REGISTRY/NAME:TAG, or a name to look for in a --path folder or the working directory.
 #[derive(Parser)]
 #[command(name = "acpkit", version)]
 pub(crate) struct Arguments {
@@ -21,18 +21,36 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Serve an agent to an editor, on stdin and stdout
+    #[command(mut_arg("addresses", |addresses| addresses.conflicts_with_all(["target", "Protocol", "Options", "login"])))]
     Run {
         /// The agent
-        target: String,
-        /// Do not show the conversation again when a session is loaded
-        #[arg(long)]
-        no_replay: bool,
-        /// Send plan_update and plan_removed to clients that offer them, in place of whole plans
-        #[arg(long)]
-        plan_updates: bool,
+        #[arg(required_unless_present = "addresses")]
+        target: Option<String>,
+        #[command(flatten)]
+        protocol: Protocol,
+        #[command(flatten, next_help_heading = "A remote agent")]
+        mirror: MirrorOptions,
         /// Editors add this to the agent's command to have the user log in.
         #[arg(long, hide = true)]
         login: bool,
+        #[command(flatten, next_help_heading = "Options")]
+        options: Options,
+    },
+    /// Serve an agent to remote editors, over WebSocket
+    Serve {
+        /// The agent
+        target: String,
+        #[command(flatten)]
+        server: ServeOptions,
+        #[command(flatten)]
+        protocol: Protocol,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Serve a component's tools to an MCP client, on stdin and stdout
+    Mcp {
+        /// A toolkit, or an agent that has tools of its own
+        target: String,
         #[command(flatten)]
         options: Options,
     },
@@ -115,7 +133,7 @@ pub(crate) enum Command {
         #[command(subcommand)]
         action: Sessions,
         /// The store, if not the default one
-        #[arg(long, global = true, value_name = "PATH")]
+        #[arg(long, global = true, value_name = "PATH|postgres://...")]
         store: Option<String>,
     },
     /// Check a session's log and receipts
@@ -132,6 +150,23 @@ pub(crate) enum Command {
         target: Option<String>,
         #[command(flatten)]
         options: Options,
+    },
+    /// Publish a component to an OCI registry, and print its pinned reference
+    Push {
+        /// The component
+        file: PathBuf,
+        /// REGISTRY/NAME:TAG
+        #[arg(value_name = "REF")]
+        reference: String,
+    },
+    /// Fetch a component from an OCI registry into the cache, and print its pinned reference
+    Pull {
+        /// REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST
+        #[arg(value_name = "REF")]
+        reference: String,
+        /// Write it to a file too
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
     },
     /// Store a provider's key or an agent's secret, read from the terminal or from stdin
     Login {
@@ -161,6 +196,24 @@ pub(crate) enum Command {
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Protocol {
+    /// Do not show the conversation again when a session is loaded
+    #[arg(long)]
+    no_replay: bool,
+    /// Send plan_update and plan_removed to clients that offer them, in place of whole plans
+    #[arg(long)]
+    plan_updates: bool,
+}
+
+impl From<Protocol> for AcpOptions {
+    fn from(flags: Protocol) -> Self {
+        let mut options = Self::default();
+        (options.replay, options.plan_updates) = (!flags.no_replay, flags.plan_updates);
+        options
+    }
 }
 
 #[derive(Subcommand)]
@@ -220,7 +273,7 @@ pub(crate) enum Audit {
         #[arg(long = "key", value_name = "KEY")]
         keys: Vec<String>,
         /// The store, if not the default one
-        #[arg(long, value_name = "PATH")]
+        #[arg(long, value_name = "PATH|postgres://...")]
         store: Option<String>,
     },
     /// Print your public key, with which others can check your sessions

@@ -6,8 +6,11 @@ mod doctor;
 mod inspect;
 mod login;
 mod prompt;
+mod registry;
+mod serve;
 mod sessions;
 mod setup;
+mod telemetry;
 mod terminal;
 mod timeline;
 
@@ -17,10 +20,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use acpkit_host::build::{Project, Trust, scaffold};
-use acpkit_host::{AcpOptions, Error, Options, Runtime, launch_command, launch_target, serve_stdio};
+use acpkit_host::{Error, Options, Runtime, launch_command, launch_target, mirror_stdio};
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use self::arguments::{Arguments, Command};
 
@@ -32,43 +33,33 @@ type Result<T = ExitCode> = std::result::Result<T, Error>;
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
-    start_logging();
-    let ran = tokio::runtime::Runtime::new().map_err(|error| Error::Failed(format!("cannot start: {error}"))).and_then(
-        |runtime| {
-            let ran = runtime.block_on(run(command));
-            // Dropping the tasks ends the processes that they started, and closes the store.
-            runtime.shutdown_timeout(LAST_WAIT);
-            ran
-        },
-    );
+    let ran = telemetry::start(matches!(command, Command::Serve { .. })).and_then(|_exporting| {
+        let runtime =
+            tokio::runtime::Runtime::new().map_err(|error| Error::Failed(format!("cannot start: {error}")))?;
+        let ran = runtime.block_on(run(command));
+        // Dropping the tasks ends the processes that they started, and closes the store.
+        runtime.shutdown_timeout(LAST_WAIT);
+        ran
+    });
     ran.unwrap_or_else(|error| {
         note(format_args!("error: {error}"));
         ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
     })
 }
 
-/// `ACPKIT_LOG` takes levels such as `debug` or `warn,guest=off`.
-fn start_logging() {
-    let usual =
-        || Targets::new().with_target("guest", tracing::Level::INFO).with_target("acpkit", tracing::Level::INFO);
-    let filter = std::env::var("ACPKIT_LOG").ok().and_then(|levels| levels.parse().ok()).unwrap_or_else(usual);
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).without_time().log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
-}
-
 async fn run(command: Command) -> Result {
     match command {
         Command::Run { login: true, options, .. } => login::login(&in_memory(options)?, None, Vec::new(), false),
-        Command::Run { target, no_replay, plan_updates, options, .. } => {
-            let mut acp = AcpOptions::default();
-            (acp.replay, acp.plan_updates, acp.login_program) =
-                (!no_replay, plan_updates, std::env::current_exe().ok());
-            let host = Runtime::new(options)?.host_target(&target).await?;
-            tokio::select! {
-                served = serve_stdio(host, acp) => served.map(|()| ExitCode::SUCCESS).map_err(|error| Error::Failed(format!("the connection failed: {error}"))),
-                () = interrupted() => Ok(INTERRUPTED.into()),
-            }
+        Command::Run { target: None, mirror, .. } => serve::until_interrupted(mirror_stdio(mirror)).await,
+        Command::Run { target: Some(target), protocol, options, .. } => {
+            serve::run(&target, protocol.into(), options).await
         }
+        Command::Serve { target, server, protocol, options } => {
+            serve::serve(&target, server, protocol.into(), options).await
+        }
+        Command::Mcp { target, options } => serve::mcp(&target, options).await,
+        Command::Push { file, reference } => registry::push(&file, &reference).await,
+        Command::Pull { reference, output } => registry::pull(&reference, output).await,
         Command::Prompt { target, text, json, resume, options } => {
             prompt::prompt(&target, text, json, resume, options).await
         }

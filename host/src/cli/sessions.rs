@@ -168,6 +168,12 @@ pub(crate) async fn replay(session: &str, target: Option<String>, mut options: O
             text::code(&state.owner.agent)
         )));
     }
+    if target.is_none() && state.owner.agent.starts_with("oci://") {
+        let agent = text::code(&state.owner.agent);
+        return Err(Error::Usage(format!(
+            "this session was recorded by {agent}; give the version to replay as the target"
+        )));
+    }
     (options.no_mcp, options.mcp_config) = (true, None);
     let replayed =
         in_memory(options)?.host_target(&target.unwrap_or(state.owner.agent)).await?.replay(&archive).await?;

@@ -69,7 +69,7 @@ fn describe<'a>(event: &'a Event, calls: &mut HashMap<&'a str, (&'a str, String)
         Event::TurnEnded { stop: Stop::Failed, error } => {
             ("turn", format!("failed: {}", error.as_deref().unwrap_or_default()))
         }
-        Event::TurnEnded { stop, .. } => ("turn", format!("ends: {}", to_json(stop).trim_matches('"'))),
+        Event::TurnEnded { stop, .. } => ("turn", format!("ends: {}", stop.name())),
         Event::Receipt { key, .. } => ("receipt", format!("signed by {key}")),
         Event::Rewound { to } => ("rewound", format!("to before event {to}")),
         _ => return None,

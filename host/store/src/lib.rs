@@ -4,8 +4,10 @@
 mod archive;
 mod journal;
 mod log;
+mod postgres;
 mod receipt;
 mod record;
+mod sql;
 mod sqlite;
 mod state;
 mod store;
@@ -13,6 +15,7 @@ mod store;
 pub use archive::Archive;
 pub use journal::{Call, Journal};
 pub use log::{Hold, Log};
+pub use postgres::Postgres;
 pub use receipt::{Signer, Verified};
 pub use record::{Record, survivors};
 pub use sqlite::Sqlite;

@@ -10,8 +10,13 @@ use crate::Totals;
 /// Where logs are kept. Records are opaque lines of JSON, so a store needs no knowledge of events.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// Fails if the store cannot be opened. A host calls this before it starts.
+    async fn ready(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Writes all of a batch or none of it. A batch that starts at 0 creates the session.
-    /// Fails with [`StoreError::Conflict`] unless it starts where the log ends.
+    /// Fails with [`StoreError::Conflict`] unless it starts where the log ends, and no other host has taken the claim.
     async fn append(&self, batch: Batch) -> Result<(), StoreError>;
 
     /// The records from number `from` on.
@@ -101,7 +106,7 @@ pub enum StoreError {
     NotFound(SessionId),
     #[error("session `{0}` is running a turn in another process; wait for it, or cancel it there")]
     Busy(SessionId),
-    #[error("session `{0}` was changed by another process")]
+    #[error("session `{0}` was changed by another process; prompt again to go on from there")]
     Conflict(SessionId),
     #[error("{0} was written by a newer acpkit; upgrade acpkit to open it")]
     Newer(String),

@@ -29,6 +29,7 @@ impl ChildEnvironment {
         let has_password = value.contains('@') && url::Url::parse(&value).is_ok_and(|url| url.password().is_some());
         !has_password
             && !is_named_like_secret(&name)
+            && !(name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
             && !self.key_variables.iter().any(|variable| *variable == name)
             && self.secrets.scrub(&value) == value
     }

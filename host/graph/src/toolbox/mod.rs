@@ -8,17 +8,20 @@ use std::sync::Arc;
 
 use acpkit_core::blueprint::{Action, Subagent};
 use acpkit_core::card::{CardKind, DisplayHints};
+use acpkit_core::channel::Messages;
 use acpkit_core::event::Json;
 use acpkit_core::manifest::Capability;
+use acpkit_core::message::ToolCall;
 use acpkit_core::tool::{Tool, ToolSpec};
 use acpkit_core::{Failure, Fault, text};
+use acpkit_gate::Scope;
 use acpkit_tools::HOST_TOOLS;
 use serde_json::json;
 
 use crate::program::unknown;
-use crate::scheduler::Place;
+use crate::scheduler::{Frame, Place};
 use crate::task::Task;
-use crate::{Program, Provider, Resources};
+use crate::{Engine, Program, Provider, Resources};
 
 const TASK_TOOL: &str = "task";
 
@@ -177,16 +180,32 @@ impl Task {
     }
 }
 
-impl crate::Engine {
+impl Engine {
     /// The tools that the agent's model would be offered now.
     pub async fn tools(self: &Arc<Self>) -> Result<Vec<Arc<ToolSpec>>, Fault> {
-        let frame = crate::scheduler::Frame {
-            engine: self.clone(),
-            graph: 0,
-            channels: Default::default(),
-            place: Place::Root,
-        };
-        let scope = acpkit_gate::Scope::root(&self.resources.gate, self.resources.grants.clone(), String::new());
-        Task::within(&frame.into(), scope, Vec::new()).offered(None).await
+        self.outside_task().offered(None).await
+    }
+
+    /// The tools that components supply, which are those that a caller outside the graph may use.
+    pub fn guest_tools(&self) -> Vec<Arc<ToolSpec>> {
+        let mut entries = fixed_entries(&self.program, &self.resources);
+        entries.retain(|entry| {
+            matches!(entry.source, Source::Own | Source::Provided(_))
+                && !self.program.blueprint.private_tools.contains(&entry.spec.name)
+        });
+        entries.into_iter().map(|entry| entry.spec).collect()
+    }
+
+    /// Calls one of [`guest_tools`](Self::guest_tools), as the `tools` node would.
+    pub async fn call_tool(self: &Arc<Self>, call: ToolCall) -> Result<Messages, Fault> {
+        let names: Vec<_> = self.guest_tools().iter().map(|spec| spec.name.clone()).collect();
+        self.outside_task().run_tools(vec![call], Some(&names), None).await
+    }
+
+    fn outside_task(self: &Arc<Self>) -> Arc<Task> {
+        let (gate, grants) = (&self.resources.gate, self.resources.grants.clone());
+        let channels = gate.log.state(|state| state.channels.clone());
+        let frame = Frame { engine: self.clone(), graph: 0, channels, place: Place::Root };
+        Task::within(&frame.into(), Scope::root(gate, grants, format!("c{}", gate.log.length())), Vec::new())
     }
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use acpkit_core::event::{Owner, Rule};
 use acpkit_core::message::Usage;
 use acpkit_core::{Digest, SessionId, private, to_json};
-use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, ToSql, TransactionBehavior, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::claims;
+use crate::sql::{self, Parameter};
 use crate::{Batch, Durability, Query, StoreError, Summary, Totals};
 
 /// "acpk", which tells our files from other SQLite databases.
@@ -123,12 +124,9 @@ impl Database {
             let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?;
             insert.execute(params![key, digest.0, content])?;
         }
-        if let Totals { usage, calls: calls @ 1.. } = batch.spent {
+        if let ([day, input, output, calls @ (1..)], cost) = sql::spending(batch) {
             let sql = "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
                        SET input = input + ?3, output = output + ?4, cost = cost + ?5, calls = calls + ?6";
-            let [day, input, output, calls] = [Summary::day_of(updated as u64), usage.input, usage.output, calls]
-                .map(|number| number.min(u32::MAX.into()) as i64);
-            let cost = usage.cost.unwrap_or(0.0);
             transaction.prepare_cached(sql)?.execute(params![owner.user, day, input, output, cost, calls])?;
         }
         Ok(transaction.commit()?)
@@ -141,34 +139,22 @@ impl Database {
     }
 
     pub(super) fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, Error> {
-        let (lowest, highest) = digest.map_or(([0; 32], [0xff; 32]), |digest| (digest.0, digest.0));
+        let [lowest, highest] = sql::digest_range(digest);
         let sql = "SELECT content FROM blobs WHERE session = ? AND digest BETWEEN ? AND ?";
         self.rows(sql, params![key_of(&self.connection, session)?, lowest, highest], |row| row.get(0))
     }
 
     pub(super) fn list(&self, query: &Query) -> Result<Vec<Summary>, Error> {
-        // Only the conditions in use, so that SQLite can pick an index for them.
-        let mut sql = "SELECT id, user, agent, cwd, directories, title, updated FROM sessions WHERE true".to_owned();
-        let mut values: Vec<Box<dyn ToSql>> = Vec::new();
-        if let Some(id) = &query.id {
-            sql += " AND id = ?";
-            values.push(Box::new(id.as_str()));
-        }
-        if let Some(Owner { user, agent }) = &query.owner {
-            sql += " AND user = ? AND agent = ?";
-            values.extend([Box::new(user) as _, Box::new(agent) as _]);
-        }
-        if let Some(cwd) = &query.cwd {
-            sql += " AND cwd = ?";
-            values.push(Box::new(cwd.to_string_lossy()));
-        }
-        if let Some((updated, id)) = &query.after {
-            sql += " AND (updated, id) < (?, ?)";
-            values.extend([Box::new(*updated as i64) as _, Box::new(id.as_str()) as _]);
-        }
-        sql += " ORDER BY updated DESC, id DESC LIMIT ?";
-        values.push(Box::new(query.limit.map_or(-1, i64::from)));
-        self.rows(&sql, rusqlite::params_from_iter(values), summary)
+        let (sql, values) = sql::list("sessions", query);
+        let values = values.into_iter().map(|value| match value {
+            Parameter::Text(text) => Value::Text(text),
+            Parameter::Number(number) => Value::Integer(number),
+        });
+        let summaries = self.rows(&sql, rusqlite::params_from_iter(values), |row| {
+            let (id, user, agent, cwd, directories, title, updated) = row.try_into()?;
+            Ok(sql::summary(id, Owner { user, agent }, cwd, directories, title, updated))
+        });
+        Ok(summaries?.into_iter().collect::<Result<_, _>>()?)
     }
 
     pub(super) fn delete(&mut self, session: &SessionId) -> Result<(), Error> {
@@ -243,17 +229,4 @@ fn key_of(connection: &Connection, session: &SessionId) -> Result<i64, Error> {
     let mut select = connection.prepare_cached("SELECT key FROM sessions WHERE id = ?")?;
     let key = select.query_row([session.as_str()], |row| row.get(0)).optional()?;
     Ok(key.ok_or_else(|| StoreError::NotFound(session.clone()))?)
-}
-
-fn summary(row: &Row<'_>) -> rusqlite::Result<Summary> {
-    let unreadable = |column, error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error);
-    Ok(Summary {
-        id: SessionId::try_from(row.get::<_, String>(0)?).map_err(|error| unreadable(0, error.into()))?,
-        owner: Owner { user: row.get(1)?, agent: row.get(2)? },
-        cwd: row.get::<_, String>(3)?.into(),
-        additional_directories: serde_json::from_str(&row.get::<_, String>(4)?)
-            .map_err(|error| unreadable(4, error.into()))?,
-        title: row.get(5)?,
-        updated: row.get(6).map(i64::unsigned_abs)?,
-    })
 }

@@ -31,7 +31,7 @@ struct Opener {
 }
 
 impl Sqlite {
-    /// A store in a file, which processes can share. It opens in the background; see [`Sqlite::ready`].
+    /// A store in a file, which processes can share. It opens in the background; see [`Store::ready`].
     pub fn open(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self::start(Claims::beside(&path), Some(path))
@@ -49,11 +49,6 @@ impl Sqlite {
             jobs.into_iter().for_each(|job| job(&mut opener));
         });
         Self { worker: Some((sender, thread)), claims }
-    }
-
-    /// Fails if the store cannot be opened.
-    pub async fn ready(&self) -> Result<(), StoreError> {
-        self.run(|_| Ok(())).await
     }
 
     async fn run<T: Send + 'static>(
@@ -91,6 +86,10 @@ impl Drop for Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
+    async fn ready(&self) -> Result<(), StoreError> {
+        self.run(|_| Ok(())).await
+    }
+
     async fn append(&self, batch: Batch) -> Result<(), StoreError> {
         self.run(move |database| database.append(&batch)).await
     }

@@ -28,6 +28,8 @@ pub struct Layout {
     pub forbidden: Vec<PathBuf>,
     /// The running agent's components and sources.
     pub protected: Vec<PathBuf>,
+    /// A real folder that the directories must lie in, whatever they are later turned into.
+    pub fence: Option<PathBuf>,
 }
 
 /// The real folders behind `/assets`, `/scratch` and `/memories`. They are created when first used.
@@ -73,6 +75,8 @@ pub(crate) struct Root {
     /// As the client spells it.
     pub given: PathBuf,
     pub real: PathBuf,
+    /// The part of `real` that no agent can change, and so the part that is opened by its path.
+    anchor: PathBuf,
 }
 
 pub(crate) struct Workspace {
@@ -80,6 +84,7 @@ pub(crate) struct Workspace {
     pub roots: Vec<Arc<Root>>,
     pub forbidden: Vec<PathBuf>,
     pub protected: Vec<PathBuf>,
+    pub fence: Option<PathBuf>,
 }
 
 /// A path that has passed the check. It need not exist.
@@ -120,11 +125,18 @@ impl Workspace {
             }
             let real = given.canonicalize().map_err(|error| io_failure(&given, &error))?;
             let wide = real.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(&real));
-            roots.push(Arc::new(Root { kind: if wide { RootKind::Wide } else { RootKind::Project }, given, real }));
+            let anchor = layout.fence.clone().unwrap_or_else(|| real.clone());
+            if !real.starts_with(&anchor) {
+                let given = text::code(&given.to_string_lossy());
+                return Err(Failure::denied(format!("{given} now leads outside your folder on this server")));
+            }
+            let kind = if wide { RootKind::Wide } else { RootKind::Project };
+            roots.push(Arc::new(Root { kind, given, real, anchor }));
         }
         let mounts = layout.virtual_folders.mounts();
-        roots
-            .extend(mounts.map(|(given, kind, real)| Arc::new(Root { kind, given: given.into(), real: real.clone() })));
+        roots.extend(mounts.map(|(given, kind, real)| {
+            Arc::new(Root { kind, given: given.into(), real: real.clone(), anchor: real.clone() })
+        }));
 
         let system = ["/proc", "/sys", "/dev"].map(PathBuf::from).into_iter();
         // `/dev/shm/project` is a fair place to work.
@@ -132,7 +144,7 @@ impl Workspace {
         let forbidden =
             layout.forbidden.iter().map(|path| resolve(path)).chain(credentials.iter().cloned()).chain(system);
         let protected = layout.protected.iter().map(|path| resolve(path)).collect();
-        Ok(Self { forbidden: forbidden.collect(), protected, roots })
+        Ok(Self { forbidden: forbidden.collect(), protected, roots, fence: layout.fence.clone() })
     }
 
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Arc<Root>> {
@@ -201,7 +213,8 @@ impl Root {
         if self.is_virtual() {
             private::create_folder(&self.real)?;
         }
-        Dir::open_ambient_dir(&self.real, ambient_authority())
+        let mut below = self.real.iter().skip(self.anchor.iter().count());
+        below.try_fold(Dir::open_ambient_dir(&self.anchor, ambient_authority())?, |it, name| it.open_dir_nofollow(name))
     }
 }
 

@@ -16,8 +16,8 @@ use cap_std::fs::Dir;
 use rayon::prelude::*;
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
-
 use tempfile::NamedTempFile;
+use tokio::process::Command;
 
 use super::confine::{Bounds, Confined};
 use super::{Shell, interpreter};
@@ -80,7 +80,27 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
         )));
     }
 
+    let hide = |command: &mut Command, paths: &BTreeSet<PathBuf>| {
+        for path in paths.iter().filter(|path| !path.ancestors().skip(1).any(|above| paths.contains(above))) {
+            if path.is_dir() {
+                command.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path);
+            } else {
+                command.arg("--ro-bind").arg(aftermath.stand_in.path()).arg(path);
+            }
+        }
+    };
     let mut command = shell.environment.command(program);
+    if let Some(fence) = &bounds.fence {
+        // Mounting follows links, and another command may be swapping one in. So the mounts are made from within
+        // an outer sandbox, where a link has nowhere else to lead. Its `/proc` lets the inner one mount its own.
+        command.args(["--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        for path in bounds.readable.iter().map(|path| &**path).chain([program, aftermath.stand_in.path()]) {
+            command.args(["--ro-bind-try".as_ref(), path, path].into_iter().filter(|_| !path.starts_with(fence)));
+        }
+        command.arg("--bind").args([fence, fence]);
+        hide(&mut command, &bounds.hidden.iter().filter(|path| !in_root(path)).filter_map(real).collect());
+        command.arg("--").arg(program);
+    }
     command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--seccomp", "0"]);
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
     let mut mount = |how: &str, from: &Path, to: &Path| _ = command.arg(how).arg(from).arg(to);
@@ -96,13 +116,7 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
         folders.collect::<BTreeSet<_>>().into_iter().for_each(|folder| mount("--bind", folder, folder));
     }
     read_only.iter().for_each(|path| mount("--ro-bind", path, path));
-    for path in hidden.iter().filter(|path| !path.ancestors().skip(1).any(|above| hidden.contains(above))) {
-        if path.is_dir() {
-            command.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path);
-        } else {
-            command.arg("--ro-bind").arg(aftermath.stand_in.path()).arg(path);
-        }
-    }
+    hide(&mut command, &hidden);
     command
         .args(["--remount-ro", "/", "--chdir"])
         .arg(&bounds.cwd)

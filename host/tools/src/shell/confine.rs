@@ -83,6 +83,9 @@ pub(super) struct Bounds {
     pub hidden: Vec<PathBuf>,
     /// Besides protected names in the roots.
     pub read_only: Vec<PathBuf>,
+    /// A folder that holds the roots, and that they cannot lead out of even if they are swapped for links.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only mounts follow links"))]
+    pub fence: Option<PathBuf>,
 }
 
 /// A command that will run within bounds.
@@ -131,7 +134,13 @@ impl Shell {
         readable.dedup_by(|later, earlier| later.starts_with(earlier));
         let is_visible = |path: &PathBuf| roots.iter().chain(&readable).any(|visible| path.starts_with(visible));
         let hidden = forbidden.iter().cloned().chain(SYSTEM_SECRETS.map(PathBuf::from)).filter(is_visible).collect();
-        Bounds { cwd: roots[0].clone(), roots, writable, readable, hidden, read_only: protected.into() }
+        Bounds { cwd: roots[0].clone(), roots, writable, readable, hidden, read_only: protected.into(), fence: None }
+    }
+
+    /// The folder through which every confined command could read this real path, if there is one.
+    pub fn exposes(&self, path: &Path) -> Option<PathBuf> {
+        let mut readable = self.bounds(vec![path.into()], false, &[], &[]).readable.into_iter();
+        readable.find(|folder| folder.canonicalize().is_ok_and(|real| path.starts_with(real)))
     }
 
     /// Tries what a confined command must and must not be able to do, on files and a socket of its own.

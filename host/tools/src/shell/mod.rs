@@ -184,7 +184,10 @@ impl Effect for Run {
             true if workspace.folders().any(|root| root.kind == RootKind::Wide) => {
                 Some(Err("the workspace is the home folder or above".into()))
             }
-            true => Some(self.tool.shell.confinement(&workspace.real_folders()).await),
+            true => {
+                let writable = workspace.fence.clone().map_or_else(|| workspace.real_folders(), |fence| vec![fence]);
+                Some(self.tool.shell.confinement(&writable).await)
+            }
         };
         let obstacle = confinement.clone().and_then(Result::err);
         self.confiner = confinement.and_then(Result::ok);
@@ -216,8 +219,9 @@ impl Effect for Run {
         let (mut command, input, aftermath) = if let Some(program) = confiner {
             let workspace = files.workspace()?.clone();
             let confined = blocking(move || {
-                let bounds =
+                let mut bounds =
                     shell.bounds(workspace.real_folders(), writable, &workspace.forbidden, &workspace.protected);
+                bounds.fence = workspace.fence.clone();
                 system::confine(&shell, &program, &bounds, &line)
             })
             .await?;

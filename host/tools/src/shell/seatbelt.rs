@@ -132,8 +132,15 @@ mod tests {
     fn a_path_cannot_add_to_the_profile() {
         let root = PathBuf::from(r#"/w")) (allow default) ;"#);
         let (cwd, roots) = (root.clone(), vec![root.clone()]);
-        let bounds =
-            Bounds { cwd, roots, writable: false, readable: Vec::new(), hidden: Vec::new(), read_only: Vec::new() };
+        let bounds = Bounds {
+            cwd,
+            roots,
+            writable: false,
+            readable: Vec::new(),
+            hidden: Vec::new(),
+            read_only: Vec::new(),
+            fence: None,
+        };
         let profile = Profile::of(&bounds, Path::new("/t"));
         assert!(!profile.text.contains("allow default") && !profile.text.contains("network"));
         assert!(profile.text.contains(r#"(allow file-read* (require-all (subpath (param "P0")) ))"#));

@@ -1,0 +1,74 @@
+//! The folders that a host keeps for its sessions.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use acpkit_core::event::Owner;
+use acpkit_core::{Digest, SessionId, private};
+use acpkit_store::{Store, StoreError};
+
+#[derive(Debug)]
+pub struct Folders {
+    /// Holds each session's `/scratch`.
+    pub scratch: PathBuf,
+    /// Holds each agent's `/memories` for each workspace.
+    pub memories: PathBuf,
+    /// acpkit's own files, which no agent may touch.
+    pub forbidden: Vec<PathBuf>,
+    /// The agent's components and sources, which it must ask to change.
+    pub protected: Vec<PathBuf>,
+    /// Whether `scratch` goes when the host does.
+    throwaway: bool,
+}
+
+impl Drop for Folders {
+    fn drop(&mut self) {
+        if self.throwaway {
+            let _ = fs::remove_dir_all(&self.scratch);
+        }
+    }
+}
+
+impl Folders {
+    pub fn new(scratch: PathBuf, memories: PathBuf, forbidden: Vec<PathBuf>, protected: Vec<PathBuf>) -> Self {
+        Self { scratch, memories, forbidden, protected, throwaway: false }
+    }
+
+    /// For sessions that end with the host, so that their `/scratch` does too.
+    #[must_use]
+    pub fn throwaway(mut self) -> Self {
+        self.scratch.push(format!("throwaway-{}", acpkit_core::random_id()));
+        self.throwaway = true;
+        self
+    }
+
+    pub(crate) fn scratch_of(&self, id: &SessionId) -> PathBuf {
+        self.scratch.join(&Digest::of(id.as_str()).to_string()[..32])
+    }
+
+    pub(crate) fn memories_of(&self, owner: &Owner, cwd: &Path) -> PathBuf {
+        self.memories.join(&Digest::of_json(&(owner, cwd)).to_string()[..32])
+    }
+
+    /// Deletes a session and its `/scratch`, unless it is running a turn.
+    pub async fn delete_session(&self, store: &dyn Store, id: &SessionId) -> Result<(), StoreError> {
+        let _claim = store.claim(id).await?;
+        store.delete(id).await?;
+        match fs::remove_dir_all(self.scratch_of(id)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(StoreError::Backend(format!("cannot delete its `/scratch`: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Only the file tools write there, so it holds nothing but files and folders.
+pub(crate) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    private::create_folder(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        let to = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() { copy_folder(&entry.path(), &to) } else { fs::copy(entry.path(), to).map(drop) }
+    })
+}

@@ -1,0 +1,63 @@
+//! `acpkit run`, `serve` and `mcp`.
+
+use std::process::ExitCode;
+
+use acpkit_host::{AcpOptions, Error, Options, Runtime, ServeOptions, Setup, serve_mcp, serve_stdio, stdio};
+
+use crate::prompt::working_directory;
+use crate::{INTERRUPTED, Result, interrupted, print};
+
+pub(crate) async fn run(target: &str, mut acp: AcpOptions, options: Options) -> Result {
+    acp.login_program = std::env::current_exe().ok();
+    let host = Runtime::new(options)?.host_target(target).await?;
+    let failed = |error| Error::Failed(format!("the connection failed: {error}"));
+    until_interrupted(async { serve_stdio(host, acp).await.map_err(failed) }).await
+}
+
+pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, options: Options) -> Result {
+    allow_many_files();
+    let server = Runtime::new(options)?.listen(target, flags, acp).await?;
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let signals = async {
+        interrupted().await;
+        let _ = stop.send(());
+        interrupted().await;
+    };
+    let serving = async {
+        print(server.url())?;
+        server.run(async { _ = stopped.await }).await;
+        Ok(ExitCode::SUCCESS)
+    };
+    // The signals first, so that they are caught by the time that anyone knows the address.
+    tokio::select! {
+        biased;
+        () = signals => Ok(INTERRUPTED.into()),
+        served = serving => served,
+    }
+}
+
+pub(crate) async fn mcp(target: &str, options: Options) -> Result {
+    let runtime = Runtime::new(options)?;
+    let (host, (reader, writer)) = (runtime.host(runtime.load_tools(target).await?).await?, stdio());
+    until_interrupted(serve_mcp(host, Setup::in_directory(working_directory()?), reader, writer)).await
+}
+
+pub(crate) async fn until_interrupted(serving: impl Future<Output = Result<()>>) -> Result {
+    tokio::select! {
+        served = serving => served.map(|()| ExitCode::SUCCESS),
+        () = interrupted() => Ok(INTERRUPTED.into()),
+    }
+}
+
+/// A turn holds a few descriptors, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource, getrlimit, setrlimit};
+        if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            // macOS refuses more than 10,240, whatever its hard limit says.
+            let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(most).max(soft), hard);
+        }
+    }
+}
