@@ -28,6 +28,7 @@ pub const MODEL_BLOBS: [&str; 2] = ["/system", "/messages/blob"];
 pub enum Event {
     /// The first event of a session, and of each copy of one.
     Opened {
+        id: SessionId,
         owner: Owner,
         origin: Origin,
     },

@@ -183,7 +183,8 @@ impl Host {
         let log = Log::create(self.config.store.clone(), self.config.secrets.clone(), SessionId::random());
         let (place, room) = (self.place(&setup)?, self.make_room()?);
         let agent = self.config.source.clone().agent(&place).await?;
-        log.append_all([Event::Opened { owner: self.owner(), origin: Origin::New }, Event::Placed(place)]);
+        let opened = Event::Opened { id: log.id().clone(), owner: self.owner(), origin: Origin::New };
+        log.append_all([opened, Event::Placed(place)]);
         log.commit(Durability::Written).await?;
         let client = connect(log.id());
         Ok(self.register(Session::new(self, agent, log, client, setup.mcp_servers, room)))

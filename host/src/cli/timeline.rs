@@ -27,7 +27,9 @@ pub(crate) fn timeline(records: &[Record]) -> String {
 /// A label and a text, unless the event is only bookkeeping. `calls` holds each request's name, and the whole of it.
 fn describe<'a>(event: &'a Event, calls: &mut HashMap<&'a str, (&'a str, String)>) -> Option<(&'static str, String)> {
     Some(match event {
-        Event::Opened { owner, origin: Origin::New } => ("opened", format!("by {} for {}", owner.user, owner.agent)),
+        Event::Opened { owner, origin: Origin::New, .. } => {
+            ("opened", format!("by {} for {}", owner.user, owner.agent))
+        }
         Event::Opened { origin: Origin::Fork(from), .. } => ("forked", format!("from {from}")),
         Event::Opened { origin: Origin::Import(from), .. } => ("imported", format!("from {from}")),
         Event::Placed(place) => ("place", place.cwd.display().to_string()),

@@ -117,9 +117,15 @@ impl Archive {
             }
             records.push(record);
         }
-        match records.first() {
-            Some(Record { event: Event::Opened { .. }, .. }) => Ok(records),
-            _ => Err(damaged(0, "it does not open a session")),
+        let opens = |record: &Record| match &record.event {
+            Event::Opened { id, .. } => Some(id.clone()),
+            _ => None,
+        };
+        // A fork or an import opens the log again, under its own id.
+        match records.first().and_then(opens).and(records.iter().rev().find_map(opens)) {
+            Some(id) if id == self.id => Ok(records),
+            Some(id) => Err(StoreError::Damaged(format!("its id was changed: the events are those of session `{id}`"))),
+            None => Err(damaged(0, "it does not open a session")),
         }
     }
 
@@ -145,7 +151,7 @@ impl Archive {
         place: Place,
     ) -> Result<(), StoreError> {
         let mut state = self.state()?;
-        for event in [Event::Opened { owner, origin }, Event::Placed(place)] {
+        for event in [Event::Opened { id: id.clone(), owner, origin }, Event::Placed(place)] {
             let seq = self.lines.len() as u64;
             state.apply(seq, &event)?;
             let (line, blob) = record::encode(seq, now_ms(), self.hash(seq - 1).unwrap_or_default(), to_json(&event));

@@ -124,7 +124,7 @@ impl State {
 
     fn keep_account(&mut self, event: &Event) {
         match event {
-            Event::Opened { owner, origin } => {
+            Event::Opened { owner, origin, .. } => {
                 // Whoever wrote the file is not this user, and cannot choose what they pay for.
                 if let Origin::Import(_) = origin {
                     self.chosen.remove(MODEL_OPTION);
