@@ -95,7 +95,7 @@ impl Gate {
             for (measure, most, used) in measures {
                 let before = forgiven.get(&(period, measure)).copied().unwrap_or(0.0);
                 if let Some(most) = most.filter(|most| used - before >= *most) {
-                    self.ask_to_go_on(format!("the budget `{period}.{measure}` ({most}) is used up")).await?;
+                    self.ask_to_go_on(&format!("{period}.{measure}"), most, &user).await?;
                     forgiven.insert((period, measure), used);
                 }
             }
@@ -104,7 +104,8 @@ impl Gate {
         Ok(Ticket(ledger))
     }
 
-    async fn ask_to_go_on(&self, why: String) -> Result<(), Fault> {
+    async fn ask_to_go_on(&self, budget: &str, most: f64, user: &str) -> Result<(), Fault> {
+        let why = format!("the budget `{budget}` ({most}) is used up");
         let exhausted = Fault::Exhausted(format!("{why}; raise it under [budgets] in config.toml"));
         if !self.config.budgets.ask {
             return Err(exhausted);
@@ -113,12 +114,17 @@ impl Gate {
         self.log.append(Event::Shown(card.clone()));
         let permission = Permission { card, arguments: json!({}), caution: None, always: None };
         let consent = self.wait_for_user(self.client.permit(&permission)).await;
+        let approver = consent.is_some().then_some(user);
         let (status, outcome) = match consent {
             Some(Consent::AllowOnce) => (CardStatus::Completed, Ok(())),
             Some(Consent::Cancel) => (CardStatus::Failed, Err(Fault::Cancelled)),
             _ => (CardStatus::Failed, Err(exhausted)),
         };
-        self.log.append(Event::CardChanged(CardChange { id: permission.card.id, status, content: Vec::new() }));
+        let data = json!({"budget": budget, "approver": approver, "allowed": outcome.is_ok()});
+        self.log.append_all([
+            Event::Noted { name: "budget".into(), data },
+            Event::CardChanged(CardChange { id: permission.card.id, status, content: Vec::new() }),
+        ]);
         outcome
     }
 }
