@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write as _};
-use std::path::Path;
+use std::path::{Component, Path};
 
 /// Creates a folder and those above it.
 pub fn create_folder(path: &Path) -> io::Result<()> {
@@ -47,6 +47,20 @@ pub fn create_once(folder: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) ->
     fill(staging.path())?;
     // Another process may have got there first.
     std::fs::rename(&staging, folder).or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })
+}
+
+/// Makes a folder of these files, by their relative paths, unless it exists.
+pub fn unpack<'a>(folder: &Path, files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> io::Result<()> {
+    create_once(folder, |staging| {
+        files.into_iter().try_for_each(|(name, content)| {
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(io::Error::other(format!("{name:?} is not a relative path")));
+            }
+            let path = staging.join(name);
+            create_folder(folder_of(&path))?;
+            std::fs::write(path, content)
+        })
+    })
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -1,7 +1,7 @@
 //! The files that a component carries for `/assets`, each in a custom section named `acpkit:asset/<path>`.
 
-use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use acpkit_core::{Digest, private};
 use wasmparser::BinaryReader;
@@ -25,16 +25,7 @@ pub(crate) fn unpack(component: &[u8], digest: Digest, cache: &Path) -> io::Resu
         _ => return Err(io::Error::other(format!("there are over {MAX_FILES}"))),
     }
     let folder = cache.join("assets").join(digest.to_string());
-    private::create_once(&folder, |staging| {
-        assets.iter().try_for_each(|(name, content)| {
-            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
-                return Err(io::Error::other(format!("{name:?} is not a relative path")));
-            }
-            let path = staging.join(name);
-            path.parent().map(fs::create_dir_all).transpose()?;
-            fs::write(path, content)
-        })
-    })?;
+    private::unpack(&folder, assets)?;
     Ok(Some(folder))
 }
 

@@ -1,11 +1,12 @@
 //! The folders that a host keeps for its sessions.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use acpkit_core::event::Owner;
 use acpkit_core::{Digest, SessionId, private};
-use acpkit_store::{Store, StoreError};
+use acpkit_store::{Archive, Store, StoreError};
 
 #[derive(Debug)]
 pub struct Folders {
@@ -50,6 +51,26 @@ impl Folders {
         self.memories.join(&Digest::of_json(&(owner, cwd)).to_string()[..32])
     }
 
+    /// A stored session with the files of its `/scratch`, for an export or a fork.
+    pub async fn archive(&self, store: &dyn Store, id: &SessionId) -> Result<Archive, StoreError> {
+        let (mut archive, folder) = (Archive::read(store, id).await?, self.scratch_of(id));
+        if folder.exists() {
+            read_folder(&folder, "", &mut archive.scratch)
+                .map_err(|error| StoreError::Backend(format!("cannot read `/scratch`: {error}")))?;
+        }
+        Ok(archive)
+    }
+
+    /// Gives the new session `id` the `/scratch` of an archive.
+    pub fn restore_scratch(&self, archive: &Archive, id: &SessionId) -> Result<(), StoreError> {
+        if archive.scratch.is_empty() {
+            return Ok(());
+        }
+        let files = archive.scratch.iter().map(|(path, file)| (path.as_str(), file.as_slice()));
+        private::unpack(&self.scratch_of(id), files)
+            .map_err(|error| StoreError::Backend(format!("cannot copy `/scratch`: {error}")))
+    }
+
     /// Deletes a session and its `/scratch`, unless it is running a turn.
     pub async fn delete_session(&self, store: &dyn Store, id: &SessionId) -> Result<(), StoreError> {
         let _claim = store.claim(id).await?;
@@ -64,11 +85,15 @@ impl Folders {
 }
 
 /// Only the file tools write there, so it holds nothing but files and folders.
-pub(crate) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    private::create_folder(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
+fn read_folder(folder: &Path, prefix: &str, files: &mut BTreeMap<String, Vec<u8>>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let to = to.join(entry.file_name());
-        if entry.file_type()?.is_dir() { copy_folder(&entry.path(), &to) } else { fs::copy(entry.path(), to).map(drop) }
-    })
+        let path = format!("{prefix}{}", entry.file_name().display());
+        if entry.file_type()?.is_dir() {
+            read_folder(&entry.path(), &format!("{path}/"), files)?;
+        } else {
+            files.insert(path, fs::read(entry.path())?);
+        }
+    }
+    Ok(())
 }

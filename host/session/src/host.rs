@@ -1,7 +1,6 @@
 //! Creating, finding and removing sessions.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -11,14 +10,13 @@ use acpkit_core::tool::Tool;
 use acpkit_core::{Secrets, SessionId, lock, text};
 use acpkit_gate::{GateConfig, Seat};
 use acpkit_graph::Provider;
-use acpkit_store::{Archive, Durability, Log, Query, Signer, Store, Summary};
+use acpkit_store::{Durability, Log, Query, Signer, Store, Summary};
 use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::mcp::McpServer;
 use acpkit_tools::shell::Shell;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::folders::copy_folder;
 use crate::{AgentSource, Folders, Session, SessionError};
 
 const PAGE: usize = 100;
@@ -234,18 +232,11 @@ impl Host {
         let (mut place, store, fork) = (self.place(&setup)?, &*self.config.store, SessionId::random());
         drop(self.make_room()?);
         self.find(id).await?;
-        let archive = Archive::read(store, id).await?;
+        let archive = self.config.folders.archive(store, id).await?;
         if place.mcp_servers.is_empty() {
             place.mcp_servers = archive.state()?.place.mcp_servers;
         }
-        let folders = &self.config.folders;
-        let (from, to) = (folders.scratch_of(id), folders.scratch_of(&fork));
-        let copied =
-            tokio::task::spawn_blocking(move || if from.exists() { copy_folder(&from, &to) } else { Ok(()) }).await;
-        copied
-            .map_err(io::Error::other)
-            .flatten()
-            .map_err(|error| SessionError::Failed(format!("cannot copy `/scratch`: {error}")))?;
+        self.config.folders.restore_scratch(&archive, &fork)?;
         archive.copy(store, &fork, self.owner(), Origin::Fork(id.clone()), place).await?;
         self.open_session(&fork, setup, connect(&fork), false).await
     }

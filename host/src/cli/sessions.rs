@@ -51,10 +51,11 @@ pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result 
         }
         Sessions::Show { id, json: false } => print(timeline::timeline(&Archive::read(store, &id).await?.records()?)),
         Sessions::Export { id, output: None } => {
-            written(Archive::read(store, &id).await?.export(BufWriter::new(stdout().lock())))
+            let archive = runtime.folders()?.archive(store, &id).await?;
+            written(archive.export(BufWriter::new(stdout().lock())))
         }
         Sessions::Export { id, output: Some(path) } => {
-            let (archive, mut json) = (Archive::read(store, &id).await?, Vec::new());
+            let (archive, mut json) = (runtime.folders()?.archive(store, &id).await?, Vec::new());
             archive
                 .export(&mut json)
                 .and_then(|()| private::replace(&path, &json))
@@ -120,6 +121,7 @@ async fn import(
     let place = Place { cwd: cwd.canonicalize().map_err(|error| Error::in_file(cwd, error))?, ..Place::default() };
     let is_free = store.list(Query { id: Some(original.clone()), ..Query::default() }).await?.is_empty();
     let id = if is_free { original.clone() } else { SessionId::random() };
+    runtime.folders()?.restore_scratch(&archive, &id).map_err(|error| Error::in_file(file, error))?;
     archive.copy(store, &id, Owner { user: runtime.user().into(), agent }, Origin::Import(original), place).await?;
     Ok(id)
 }

@@ -18,12 +18,14 @@ pub struct Archive {
     id: SessionId,
     lines: Vec<String>,
     blobs: BTreeMap<Digest, Vec<u8>>,
+    /// The files of `/scratch`, by their paths within it. No store keeps them, and no receipt covers them.
+    pub scratch: BTreeMap<String, Vec<u8>>,
 }
 
 impl Archive {
     pub async fn read(store: &dyn Store, id: &SessionId) -> Result<Self, StoreError> {
         let lines = store.read(id, 0).await?;
-        Ok(Self { id: id.clone(), lines, blobs: by_digest(store.blobs(id, None).await?) })
+        Ok(Self { id: id.clone(), lines, blobs: by_digest(store.blobs(id, None).await?), scratch: BTreeMap::new() })
     }
 
     /// Reads an exported session. Its spacing does not matter.
@@ -43,6 +45,8 @@ impl Archive {
             id: SessionId,
             events: Vec<Compacted>,
             blobs: BTreeMap<Digest, String>,
+            #[serde(default)]
+            scratch: BTreeMap<String, String>,
         }
         /// Back in the spelling that was hashed.
         #[derive(Deserialize)]
@@ -62,9 +66,12 @@ impl Archive {
         if header.version > VERSION {
             return Err(StoreError::Newer("this export".into()));
         }
-        let Document { id, events, blobs, .. } = serde_json::from_str(json).map_err(|error| invalid(&error))?;
+        let Document { id, events, blobs, scratch, .. } =
+            serde_json::from_str(json).map_err(|error| invalid(&error))?;
         let blobs = by_digest(blobs.values().filter_map(|blob| BASE64_STANDARD.decode(blob).ok()).collect());
-        Ok(Self { id, lines: events.into_iter().map(|event| event.0).collect(), blobs })
+        let scratch = scratch.into_iter().map(|(path, file)| BASE64_STANDARD.decode(file).map(|file| (path, file)));
+        let scratch = scratch.collect::<Result<_, _>>().map_err(|error| invalid(&error))?;
+        Ok(Self { id, lines: events.into_iter().map(|event| event.0).collect(), blobs, scratch })
     }
 
     /// JSON with one event on each line.
@@ -77,6 +84,10 @@ impl Archive {
         write!(out, "\n],\"blobs\":{{")?;
         for (index, (digest, blob)) in self.blobs.iter().enumerate() {
             write!(out, r#"{}"{digest}":"{}""#, separator(index), BASE64_STANDARD.encode(blob))?;
+        }
+        write!(out, "\n}},\"scratch\":{{")?;
+        for (index, (path, file)) in self.scratch.iter().enumerate() {
+            write!(out, r#"{}{}:"{}""#, separator(index), to_json(path), BASE64_STANDARD.encode(file))?;
         }
         writeln!(out, "\n}}}}")?;
         out.flush()
