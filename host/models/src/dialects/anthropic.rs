@@ -82,7 +82,9 @@ fn turns(entries: &[Entry<'_>]) -> Vec<(&'static str, Vec<Value>)> {
                     let text = json!({"type": "text", "text": call.result});
                     let content: Value =
                         [text].into_iter().chain(call.media.iter().map(|it| media_block(it))).collect();
-                    json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": call.failed})
+                    // The API takes only text in an error.
+                    let is_error = call.failed && call.media.is_empty();
+                    json!({"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": is_error})
                 });
                 add("user", results.collect());
             }

@@ -45,12 +45,13 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     Wire { path: format!("/v1beta/models/{name}:streamGenerateContent?alt=sse"), headers: Vec::new(), body }
 }
 
+/// The model never speaks twice in a row, nor last.
 fn contents(entries: &[Entry<'_>], with_ids: bool) -> Vec<Value> {
-    let mut contents = Vec::with_capacity(entries.len());
-    let mut add = |role: &str, parts: Vec<Value>| {
-        if !parts.is_empty() {
-            contents.push(Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]));
-        }
+    let mut contents: Vec<(&str, Vec<Value>)> = Vec::with_capacity(entries.len());
+    let mut add = |role, parts: Vec<Value>| match contents.last_mut() {
+        _ if parts.is_empty() => {}
+        Some((last, earlier)) if *last == "model" && *last == role => earlier.extend(parts),
+        _ => contents.push((role, parts)),
     };
     for entry in entries {
         match entry {
@@ -72,7 +73,11 @@ fn contents(entries: &[Entry<'_>], with_ids: bool) -> Vec<Value> {
             }
         }
     }
-    contents
+    if contents.last().is_some_and(|(role, _)| *role == "model") {
+        contents.push(("user", vec![json!({"text": "Continue."})]));
+    }
+    let content = |(role, parts)| Value::from_iter([("role", Value::from(role)), ("parts", Value::Array(parts))]);
+    contents.into_iter().map(content).collect()
 }
 
 /// Gemini signs only the first of parallel calls, and wants each signature back where it was.
