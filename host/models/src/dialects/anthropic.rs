@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use acpkit_core::message::{Media, ToolCall, Usage};
 use serde_json::{Value, json};
 
+use super::schema::parameters;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset, items, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -43,7 +44,7 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     drop_unset(&mut output);
     let tools = request.tools.iter();
     let tools =
-        tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
+        tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": parameters(tool)}));
     let mut body = json!({
         "model": name,
         "stream": true,

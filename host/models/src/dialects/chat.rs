@@ -6,6 +6,7 @@ use acpkit_core::tool::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::schema::parameters;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -40,7 +41,7 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
 }
 
 pub(super) fn function(tool: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
+    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": parameters(tool)}})
 }
 
 fn user(pieces: &[Piece<'_>]) -> Value {

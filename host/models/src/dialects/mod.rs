@@ -5,6 +5,7 @@ mod chat;
 mod google;
 mod ollama;
 mod responses;
+mod schema;
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,6 +6,7 @@ use acpkit_core::message::{ToolCall, Usage};
 use acpkit_core::to_json;
 use serde_json::{Value, json};
 
+use super::schema::parameters;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -21,7 +22,7 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     }
     let tools = request.tools.iter().map(|tool| {
         // Strict, the default, refuses schemas with optional properties.
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
+        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": parameters(tool), "strict": false})
     });
     let format =
         |schema| json!({"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": false}});
