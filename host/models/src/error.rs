@@ -64,17 +64,18 @@ impl ModelError {
             status.or_else(|| json["error"]["code"].as_u64()?.try_into().ok().filter(|code| (400..600).contains(code)));
         let mut details = json["error"]["details"].as_array().into_iter().flatten();
         let delay = details.find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok());
-        let wait = wait.or_else(|| Duration::try_from_secs_f64(delay?).ok());
+        let wait = wait.or_else(|| Duration::try_from_secs_f64(delay?).ok()).or_else(|| wait_in_words(&lower));
         let mentions = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
         let kind = match status {
             Some(401) => ModelErrorKind::Key,
             Some(400) if mentions(&["api_key_invalid"]) => ModelErrorKind::Key,
+            Some(413) => ModelErrorKind::Overflow,
             _ if status != Some(429) && mentions(&OVERFLOW) => ModelErrorKind::Overflow,
             Some(400 | 415 | 422 | 500) if mentions(&ATTACHMENT) => ModelErrorKind::Attachment,
             Some(400 | 422) if mentions(&SEAL) => ModelErrorKind::Seal,
             _ if mentions(&SPENT) || wait.is_some_and(|wait| wait > MAX_WAIT) => ModelErrorKind::Other,
-            Some(408 | 429 | 500 | 502..=504 | 529) => ModelErrorKind::Transient(wait),
-            None if mentions(&BUSY) => ModelErrorKind::Transient(None),
+            Some(408 | 429 | 500 | 502..=504 | 520..=524 | 529) => ModelErrorKind::Transient(wait),
+            None if mentions(&BUSY) => ModelErrorKind::Transient(wait),
             _ => ModelErrorKind::Other,
         };
 
@@ -89,6 +90,13 @@ impl ModelError {
         }
         Self { kind, message }
     }
+}
+
+/// Within a stream, OpenAI says how long to wait only as in "try again in 11.054s."
+fn wait_in_words(message: &str) -> Option<Duration> {
+    let (_, rest) = message.split_once("try again in ")?;
+    let word = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').next()?;
+    Duration::try_from(word.trim_end_matches('.').parse::<jiff::SignedDuration>().ok()?).ok()
 }
 
 impl From<serde_json::Error> for ModelError {

@@ -96,8 +96,17 @@ impl Backend {
 
 impl Endpoint {
     async fn stream(&self, wire: Wire, reply: &mut Reply) -> Result<(), ModelError> {
-        let mut left = MAX_STREAM;
-        let bytes = self.post(wire).await?.bytes_stream().map(move |chunk| {
+        let (response, mut left) = (self.post(wire).await?, MAX_STREAM);
+        // A wrong address often answers with a page. Some servers mislabel their streams, so an event clears this.
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let mut no_stream = kind.filter(|kind| kind.contains("/html") || kind.contains("/json")).map(|kind| {
+            ModelError::other(format!(
+                "it sent {}, not a stream of events; check {}",
+                text::code(kind),
+                self.url_source
+            ))
+        });
+        let bytes = response.bytes_stream().map(move |chunk| {
             let chunk = chunk.map_err(|error| io::Error::other(text::causes(&error.without_url())))?;
             left = left.checked_sub(chunk.len()).ok_or_else(|| io::Error::other("it passed 256 MiB"))?;
             Ok::<_, io::Error>(chunk)
@@ -112,13 +121,17 @@ impl Endpoint {
         loop {
             // Reading to the end lets the connection be used again.
             let event = match reply.finish {
-                None => events.next().await.ok_or_else(|| ModelError::cut_short("the stream ended"))??,
+                None => match events.next().await {
+                    Some(event) => event?,
+                    None => return Err(no_stream.unwrap_or_else(|| ModelError::cut_short("the stream ended"))),
+                },
                 Some(_) => match tokio::time::timeout(TRAILER, events.next()).await {
                     Ok(Some(Ok(event))) => event,
                     _ => return Ok(()),
                 },
             };
             if !event.trim().is_empty() {
+                no_stream = None;
                 decoder.feed(event.trim(), reply)?;
                 reply.ready().await;
             }

@@ -185,7 +185,8 @@ impl Models {
         if matches!(key, Key::None) && required {
             return Err(Failure::new(FailureKind::Unauthenticated, format!("`{provider}` has no key: {key_remedy}")));
         }
-        let client = self.client(url.starts_with("https:"))?;
+        // A login is renewed over TLS, wherever the requests go.
+        let client = self.client(url.starts_with("https:") || dialect == Dialect::Codex)?;
         Ok(Endpoint { dialect, url, url_source, official, key, key_remedy, client })
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::schema::parameters;
-use super::{Decoder, Prepared, Wire, count_at, drop_unset};
+use super::{Decoder, Prepared, Wire, count_at, drop_unset, items, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
 
@@ -112,7 +112,9 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Delta {
-    content: Option<String>,
+    /// Text, or from Mistral, a list of parts.
+    #[serde(default)]
+    content: Value,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
@@ -170,14 +172,21 @@ impl Decoder for Stream {
         if let Some(delta) = choice.delta {
             self.wants_reasoning_back |= delta.reasoning_content.is_some();
             reply.thought(&delta.reasoning_content.or(delta.reasoning).unwrap_or_default());
-            reply.text(&delta.content.unwrap_or_default());
+            reply.text(delta.content.as_str().unwrap_or_default());
+            for part in items(&delta.content) {
+                items(&part["thinking"]).iter().for_each(|thought| reply.thought(text_at(thought, "text")));
+                reply.text(text_at(part, "text"));
+            }
             reply.text(&delta.refusal.unwrap_or_default());
             delta.tool_calls.into_iter().flatten().for_each(|call| self.extend_call(call, reply));
         }
         match choice.finish_reason.as_deref() {
             None | Some("") => {}
-            Some("length") => reply.finish = Some(Finish::Truncated),
+            Some("length" | "model_length") => reply.finish = Some(Finish::Truncated),
             Some("content_filter") => reply.finish = Some(Finish::Refused),
+            Some(reason @ ("error" | "aborted" | "insufficient_system_resource")) => {
+                return Err(ModelError::cut_short(reason));
+            }
             Some(_) => reply.finish = Some(Finish::Complete),
         }
         if reply.finish.is_some() && self.wants_reasoning_back {
