@@ -50,6 +50,8 @@ impl ClientHandler for Listener {
     fn get_info(&self) -> rmcp::model::ClientConfig {
         let mut info = rmcp::model::ClientConfig::default();
         (info.client_info.name, info.client_info.version) = ("acpkit".into(), env!("CARGO_PKG_VERSION").into());
+        // rmcp's default is a later version, which has no handshake and announces no changes unasked.
+        info.protocol_version = rmcp::model::ProtocolVersion::LATEST_WITH_INITIALIZE;
         info
     }
 }
@@ -96,9 +98,7 @@ async fn keep(server: McpServer, environment: ChildEnvironment, cwd: PathBuf, re
         loop {
             let listed = match peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
                 true => Vec::new(),
-                false => {
-                    timeout(DEADLINE, peer.list_all_tools()).await.map_err(late)?.map_err(|error| error.to_string())?
-                }
+                false => timeout(DEADLINE, peer.list_all_tools()).await.map_err(late)?.map_err(transport::explain)?,
             };
             let used = listed.into_iter().filter(|listed| server.uses(&listed.name));
             report.send_replace(Status::Ready(

@@ -13,6 +13,8 @@ use rmcp::model::{CallToolRequestParams, CallToolResult};
 use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
 
+use super::transport::explain;
+
 struct McpTool {
     spec: Arc<ToolSpec>,
     /// As the server knows it.
@@ -33,7 +35,9 @@ pub(super) fn wrap(server: &str, listed: rmcp::model::Tool, peer: Peer<RoleClien
 
 /// `server_tool`. A name that providers would refuse is mended, and gains a hash to keep it distinct.
 fn qualified(server: &str, tool: &str) -> String {
-    let name = format!("{server}_{tool}");
+    // Gemini takes no name that starts with these.
+    let lead = if server.starts_with(|c: char| c.is_ascii_digit() || c == '-') { "_" } else { "" };
+    let name = format!("{lead}{server}_{tool}");
     if text::is_identifier(&name, 64) {
         return name;
     }
@@ -58,7 +62,7 @@ impl Tool for McpTool {
             let result = peer
                 .call_tool(call)
                 .await
-                .map_err(|error| Failure::failed(format!("the MCP server failed: {error}")))?;
+                .map_err(|error| Failure::failed(format!("the MCP server failed: {}", explain(error))))?;
             Ok(Product::Output(output(&result)))
         }))
     }

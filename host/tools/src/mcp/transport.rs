@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use acpkit_core::{Secrets, net, text, to_json};
@@ -10,10 +11,11 @@ use futures::{SinkExt, StreamExt, TryStreamExt, future};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::{ClientInitializeError, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
+use rmcp::{RoleClient, ServiceError, ServiceExt};
 use sse_stream::SseByteStream;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
@@ -23,6 +25,8 @@ use crate::ChildEnvironment;
 use crate::process::ProcessTree;
 
 const MAX_MESSAGE: usize = 64 << 20;
+/// Attempts to resume a broken stream. rmcp's default is no limit, and a call to a dead server would never end.
+const RESUMPTIONS: usize = 3;
 
 /// Dropping it ends the server's processes.
 pub(super) struct Connection {
@@ -69,11 +73,18 @@ pub(super) async fn connect(
             }
         }
         Transport::Http { url, headers } => {
-            let config = StreamableHttpClientTransportConfig::with_uri(&**url);
-            listener
-                .serve(StreamableHttpClientTransport::with_client(client(url, headers)?, config))
-                .await
-                .map_err(http_cause)?
+            let mut backoff = ExponentialBackoff::default();
+            backoff.max_times = Some(RESUMPTIONS);
+            let mut config = StreamableHttpClientTransportConfig::with_uri(&**url)
+                .max_sse_event_size(MAX_MESSAGE)
+                .max_json_response_size(MAX_MESSAGE);
+            config.retry_config = Arc::new(backoff);
+            listener.serve(StreamableHttpClientTransport::with_client(client(url, headers)?, config)).await.map_err(
+                |error| match error {
+                    ClientInitializeError::TransportError { error, .. } => cause(error),
+                    other => other.into(),
+                },
+            )?
         }
         Transport::Sse { url, headers } => over_sse(client(url, headers)?, url.parse()?, listener).await?,
         Transport::Acp { .. } => return Err("servers on the ACP transport are not supported".into()),
@@ -95,9 +106,16 @@ async fn log_errors(stderr: ChildStderr, secrets: Secrets) -> String {
     tail.trim().into()
 }
 
-/// rmcp's own message names its types, and leaves out the cause.
-fn http_cause(error: ClientInitializeError) -> Error {
-    let ClientInitializeError::TransportError { error, .. } = error else { return error.into() };
+/// Why a request failed.
+pub(super) fn explain(error: ServiceError) -> String {
+    match error {
+        ServiceError::TransportSend(error) => text::causes(&*cause(error)),
+        other => other.to_string(),
+    }
+}
+
+/// rmcp's own message names its types and the URL, which may hold a key, and leaves out the cause.
+fn cause(error: DynamicTransportError) -> Error {
     match error.error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
         Ok(StreamableHttpError::Client(cause)) => cause.without_url().into(),
         Ok(other) => other.into(),
