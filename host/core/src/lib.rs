@@ -80,6 +80,25 @@ pub fn parse_json(text: &str) -> Result<Value, String> {
     check(&value, MAX_DEPTH).map(|()| value)
 }
 
+/// Replaces each escaped surrogate that lacks its partner. JavaScript writes one for text that was cut inside a
+/// character, and serde_json refuses the whole message.
+pub fn mend_surrogates(json: &mut [u8]) {
+    fn unit(json: &[u8], at: usize) -> Option<u16> {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    }
+    let mut at = 0;
+    while let Some(skipped) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += skipped;
+        match (unit(json, at), unit(json, at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at += 6,
+            (Some(0xd800..=0xdfff), _) => json[at..at + 6].copy_from_slice(br"\ufffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+}
+
 /// Removes an object's null members, which stand for what was left out.
 pub fn drop_nulls(object: &mut Value) {
     if let Value::Object(members) = object {

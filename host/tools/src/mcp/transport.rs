@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use acpkit_core::{Secrets, net, text, to_json};
+use acpkit_core::{Secrets, mend_surrogates, net, text, to_json};
 use futures::{SinkExt, StreamExt, TryStreamExt, future};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
@@ -17,8 +17,9 @@ use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfi
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use sse_stream::SseByteStream;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::ChildStderr;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdout};
+use tokio_util::io::StreamReader;
 
 use super::{Listener, Transport};
 use crate::ChildEnvironment;
@@ -62,7 +63,8 @@ pub(super) async fn connect(
                 tree.child.stderr().take().ok_or("its pipes are missing")?,
                 environment.secrets.clone(),
             ));
-            match listener.serve(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE)).await {
+            let pipes = AsyncRwTransport::new_client(mended(stdout), stdin).with_max_line_length(MAX_MESSAGE);
+            match listener.serve(pipes).await {
                 Ok(service) => service,
                 Err(error) => {
                     let said = tokio::time::timeout(Duration::from_secs(1), last_words).await.ok().and_then(Result::ok);
@@ -90,6 +92,18 @@ pub(super) async fn connect(
         Transport::Acp { .. } => return Err("servers on the ACP transport are not supported".into()),
     };
     Ok(Connection { service, _processes: processes })
+}
+
+/// A server's output as valid Unicode. rmcp skips a line that is not, and its call would never end.
+fn mended(stdout: ChildStdout) -> impl AsyncRead + Send + Unpin {
+    let lines = futures::stream::unfold(BufReader::new(stdout), |mut stdout| async move {
+        let mut line = Vec::new();
+        let Ok(1..) = (&mut stdout).take(MAX_MESSAGE as u64).read_until(b'\n', &mut line).await else { return None };
+        let mut line = String::from_utf8_lossy(&line).into_owned().into_bytes();
+        mend_surrogates(&mut line);
+        Some((Ok::<_, io::Error>(io::Cursor::new(line)), stdout))
+    });
+    StreamReader::new(lines.fuse().boxed())
 }
 
 /// Copies a server's stderr to our log, and returns the last of it.
