@@ -159,12 +159,19 @@ impl Log {
     }
 
     async fn catch_up(&self) -> Result<(), StoreError> {
-        let (length, sound) = {
+        let (length, head, sound) = {
             let inner = lock(&self.inner);
-            (inner.length, inner.broken.is_none() && inner.pending.records.is_empty())
+            (inner.length, inner.head, inner.broken.is_none() && inner.pending.records.is_empty())
         };
+        // From our last line on: a database that has crashed, failed over or been restored may no longer have it.
+        let lines = self.store()?.read(&self.id, length.saturating_sub(1)).await?;
+        if !sound || lines.first().map(Digest::of) != Some(head) {
+            return self.refold().await.map(drop);
+        } else if lines.len() == 1 {
+            return Ok(());
+        }
         let (records, head) = record::read(&**self.store()?, &self.id, length).await?;
-        if !sound || records.iter().any(is_rewind) {
+        if records.iter().any(is_rewind) {
             return self.refold().await.map(drop);
         }
         let mut inner = lock(&self.inner);
