@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use acpkit_core::{Failure, lock};
 use cap_std::fs::{Dir, Metadata};
@@ -12,6 +13,8 @@ use crate::files::workspace::Spot;
 
 /// Held from the last look at a file to its replacement, so that two sessions cannot both pass the check.
 static LAST_LOOK: Mutex<()> = Mutex::new(());
+/// Milliseconds between attempts on a file that another program holds open.
+const WAITS: [u64; 5] = [10, 50, 200, 500, 1000];
 
 /// A file's content, or None if there is no such file.
 pub(super) fn current(spot: &Spot, max_length: usize) -> Result<Option<Vec<u8>>, Failure> {
@@ -60,17 +63,27 @@ pub(super) fn replace(
     let failed = |error| spot.failure(&error);
     let (folder, name) =
         spot.create_parent().map_err(|error| if expected.is_some() { changed(spot) } else { failed(error) })?;
-    let staged = content.map(|content| stage(&folder, name, content, mode)).transpose().map_err(failed)?;
-    let last_look = lock(&LAST_LOOK);
-    check(spot, expected)?;
-    match staged {
-        Some(staged) => staged.replace(name).map_err(failed)?,
-        None => folder.remove_file(name).map_err(failed)?,
+    // One that fails takes its temporary file with it.
+    let attempt = || -> Result<io::Result<()>, Failure> {
+        let staged = content.map(|content| stage(&folder, name, content, mode)).transpose().map_err(failed)?;
+        let _last_look = lock(&LAST_LOOK);
+        check(spot, expected)?;
+        Ok(staged.map_or_else(|| folder.remove_file(name), |staged| staged.replace(name)))
+    };
+    let mut waits = WAITS.into_iter();
+    while let Err(error) = attempt()? {
+        let Some(wait) = waits.next().filter(|_| is_held_open(&error)) else { return Err(failed(error)) };
+        std::thread::sleep(Duration::from_millis(wait));
     }
-    drop(last_look);
     // The change is made. Not every system can sync a folder.
     let _ = folder.open(".").and_then(|folder| folder.sync_all());
     Ok(())
+}
+
+/// While a scanner, an indexer or an editor has a file open, Windows reports a denial of access, or a sharing or
+/// lock violation.
+fn is_held_open(error: &io::Error) -> bool {
+    cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32 | 33))
 }
 
 fn stage<'a>(folder: &'a Dir, name: &OsStr, content: &[u8], mode: Option<u32>) -> io::Result<TempFile<'a>> {
