@@ -66,10 +66,15 @@ impl Config {
 }
 
 pub(crate) fn read_env_file(path: &Path) -> Result<HashMap<String, String>, Error> {
-    let text = text::read_file(path).map_err(|error| Error::in_file(path, error))?.replace("\r\n", "\n");
+    let text = text::read_file(path).map_err(|error| Error::in_file(path, error))?;
+    // The parser knows only LF, and refuses a last line that ends in a space without one.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         let dotenvy::Error::LineParse(quoted, _) = error else { return Error::in_file(path, error) };
         let line = text[..text.find(quoted.trim()).unwrap_or(0)].matches('\n').count() + 1;
-        Error::in_file(path, format_args!("line {line} is not NAME=value; put a value with spaces in quotes"))
+        Error::in_file(
+            path,
+            format_args!("line {line} is not NAME=value; put a value with spaces, `\\` or `$` in single quotes"),
+        )
     })
 }

@@ -93,5 +93,5 @@ pub(super) fn build(project: &Project) -> Result<Built, Error> {
 /// The files in Cargo's `output: source source` line, where a space within a path is escaped.
 fn dependencies(rule: &str) -> Vec<PathBuf> {
     let sources = rule.lines().next().and_then(|line| line.split_once(": ")).map_or("", |(_, sources)| sources);
-    sources.replace("\\ ", "\0").split_whitespace().map(|path| path.replace('\0', " ").into()).collect()
+    sources.replace("\\ ", "\0").split_ascii_whitespace().map(|path| path.replace('\0', " ").into()).collect()
 }

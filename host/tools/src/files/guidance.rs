@@ -138,7 +138,9 @@ impl Reader<'_> {
 fn description(skill: &str) -> Result<String, String> {
     let yaml = skill.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---")).map(|(yaml, _)| yaml);
     let yaml = yaml.ok_or("it does not start with YAML between `---` lines")?;
-    let description = yaml_serde::from_str(yaml).map(|front: FrontMatter| front.description).or_else(|error| {
+    // A line of nothing but tabs is an error in YAML.
+    let yaml = yaml.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
+    let description = yaml_serde::from_str(&yaml).map(|front: FrontMatter| front.description).or_else(|error| {
         // Published skills often leave a description with a colon unquoted, which YAML does not allow.
         let plain = yaml.lines().find_map(|line| line.strip_prefix("description:")).filter(|text| text.contains(": "));
         plain.map(Into::into).ok_or_else(|| format!("its YAML is not usable: {error}"))
