@@ -47,6 +47,14 @@ impl Config {
 
     /// Fails on what parses but could never take effect.
     pub(crate) fn check(&self) -> Result<(), String> {
+        let names_agent =
+            |key: &str| crate::target::is_built_in(key) || Path::new(key).is_absolute() || key.contains("://");
+        if let Some(key) = self.settings.keys().find(|key| !names_agent(key)) {
+            return Err(format!(
+                "[settings] has {}, which is neither a built-in agent nor an absolute path",
+                text::code(key)
+            ));
+        }
         let folders = self.shell_readable.iter().find(|path| !path.is_absolute());
         folders.map_or(Ok(()), |path| {
             Err(format!("`shell_readable` has {}, which is not an absolute path", path.display()))
@@ -62,6 +70,17 @@ impl Config {
         };
         let tables = self.settings.iter().filter(move |(key, _)| names_it(key)).flat_map(|(_, table)| table);
         tables.map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into)))
+    }
+}
+
+/// A variable that nothing reads may be another program's, so only one that is nearly a `known` name is reported.
+pub(crate) fn warn_of_misspellings(path: Option<&Path>, variables: &HashMap<String, String>, known: &[&str]) {
+    let Some(path) = path else { return };
+    for name in variables.keys().filter(|name| !known.contains(&name.as_str())) {
+        let nearest = |spelling: &str| similar::get_close_matches(spelling, known, 1, 0.8).pop();
+        if let Some(meant) = nearest(name).or_else(|| nearest(&name.to_uppercase())) {
+            tracing::warn!("{} sets `{name}`; did you mean {}?", path.display(), text::code(meant));
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::shell::Shell;
 
-use crate::config::{Config, read_env_file};
+use crate::config::{Config, read_env_file, warn_of_misspellings};
 use crate::oci::{self, Registries};
 use crate::options::StoreLocation;
 use crate::target::{Location, Target};
@@ -71,7 +71,9 @@ impl Runtime {
         named
             .into_iter()
             .try_for_each(|model| models.check(model).map(drop))
+            .and_then(|()| models.check_own())
             .map_err(|failure| Error::Usage(failure.message))?;
+        warn_of_misspellings(options.env_file.as_deref(), &env_file, &models.variables());
 
         let given = options.policy.clone().map(PolicyFile::required);
         let policies: Vec<_> = given.into_iter().chain([PolicyFile::optional(home.policy_file())]).collect();
@@ -223,9 +225,11 @@ impl Runtime {
         let keys = self.environment().key_variables;
         let from_file = self.env_file.iter().filter(|(name, _)| !keys.contains(name));
         let mut settings: std::collections::BTreeMap<_, _> = self.config.settings_of(&source).collect();
-        let declared = |name: &String| plugin.manifest.settings.iter().any(|setting| setting.name == *name);
+        let names: Vec<_> = plugin.manifest.settings.iter().map(|setting| setting.name.as_str()).collect();
+        warn_of_misspellings(self.options.env_file.as_deref(), &self.env_file, &names);
+        let declared = |name: &String| names.contains(&name.as_str());
         if let Some(name) = settings.keys().find(|name| !declared(name)) {
-            let known = text::names(plugin.manifest.settings.iter().map(|setting| &setting.name));
+            let known = text::names(&names);
             return Err(Error::in_file(
                 &self.home.config_file(),
                 format_args!("{label} has no setting `{name}`; it has {known}"),

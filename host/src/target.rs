@@ -45,6 +45,10 @@ fn split(target: &str) -> (&str, Option<&str>) {
     }
 }
 
+pub(crate) fn is_built_in(name: &str) -> bool {
+    BUILT_IN.iter().any(|(known, _)| *known == name)
+}
+
 fn is_path(location: &str) -> bool {
     location.contains(std::path::is_separator)
         || location.starts_with('.')

@@ -69,7 +69,7 @@ def test_a_workspaces_env_file_is_read_only_when_named(cli, mock_of, machine):
     [
         ("", "gpt-5.4", 2, "`provider:name`"),
         ("[providers.work]", "wrok:big", 2, "`work`"),
-        ("[providers.work]", "work:big", 1, "needs a `url`"),
+        ("[providers.work]", "work:big", 2, "needs a `url`"),
         ('[providers.work]\nurl = "127.0.0.1"', "work:big", 1, "must start with http"),
         ('[providers.work]\ndialect = "claude"', "work:big", 2, "`anthropic`"),
         ('[providers.work]\nkey = "pasted-key-91c2"', "work:big", 2, "`key_env`"),

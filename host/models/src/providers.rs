@@ -90,6 +90,17 @@ impl Models {
         BUILT_IN.iter().flat_map(|provider| provider.key_env.iter().copied()).chain(own)
     }
 
+    /// Every variable that may hold a provider's key or address.
+    pub fn variables(&self) -> Vec<&str> {
+        BUILT_IN.iter().map(|provider| provider.url_env).chain(self.key_variables()).collect()
+    }
+
+    /// Fails on a provider of the user's own that has no address, as a misspelt built-in one would be.
+    pub fn check_own(&self) -> Result<(), Failure> {
+        let unusable = self.config.providers.iter().find(|(name, own)| own.url.is_none() && built_in(name).is_none());
+        unusable.map_or(Ok(()), |(name, _)| Err(no_url(name)))
+    }
+
     /// The models that the user's config describes.
     pub fn configured(&self) -> impl Iterator<Item = &str> {
         self.config.facts.keys().map(String::as_str)
@@ -163,7 +174,7 @@ impl Models {
         let in_config = || Some((own?.url.as_deref()?, format!("`url` under [providers.{provider}] in config.toml")));
         let by_default = || known.map(|known| (known.url, known.url_env.to_owned()));
         let Some((url, url_source)) = in_env.or_else(in_config).or_else(by_default) else {
-            return Err(Failure::invalid(format!("[providers.{provider}] in config.toml needs a `url`")));
+            return Err(no_url(provider));
         };
         let url = match url.trim_end_matches('/') {
             // Ollama's own variable may leave out the scheme, the host and the port.
@@ -241,6 +252,14 @@ impl Models {
         let client = self.clients[usize::from(tls)].get_or_init(build).clone();
         client.map_err(|why| Failure::failed(format!("cannot set up HTTP: {why}")))
     }
+}
+
+fn no_url(provider: &str) -> Failure {
+    let known = text::names(BUILT_IN.iter().map(|known| known.name));
+    Failure::invalid(format!(
+        "the provider {} in config.toml needs a `url`: it is not built in ({known})",
+        text::code(provider)
+    ))
 }
 
 fn built_in(name: &str) -> Option<&'static BuiltIn> {
