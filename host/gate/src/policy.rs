@@ -14,6 +14,7 @@ use cel::{Context, Env, Program, Value as Cel};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::table::Ruling;
 
@@ -159,11 +160,16 @@ impl Policy {
         context.add_variable_from_value("tool", subject.tool);
         context.add_variable_from_value("kind", kind);
         context.add_variable_from_value("args", to_cel(subject.arguments));
-        context.add_variable_from_value("path", path.to_string_lossy().into_owned());
+        context.add_variable_from_value("path", composed(&path.to_string_lossy()));
         context.add_variable_from_value("host", host.trim_end_matches('.'));
         context.add_variable_from_value("spent", HashMap::from(spent));
         context
     }
+}
+
+/// An accented letter has two encodings that look alike, and a rule on one must hold for the other.
+fn composed(text: &str) -> String {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }
 
 fn to_cel(value: &Value) -> Cel {
@@ -171,7 +177,7 @@ fn to_cel(value: &Value) -> Cel {
         Value::Null => Cel::Null,
         Value::Bool(value) => (*value).into(),
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Cel::Int),
-        Value::String(text) => text.as_str().into(),
+        Value::String(text) => composed(text).into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::Object(members) => {
             members.iter().map(|(key, it)| (key.as_str(), to_cel(it))).collect::<HashMap<_, _>>().into()

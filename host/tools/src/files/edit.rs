@@ -2,6 +2,7 @@
 
 use acpkit_core::{Failure, Secrets};
 use memchr::memmem;
+use unicode_normalization::UnicodeNormalization;
 
 pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -78,13 +79,15 @@ impl Edit {
     }
 
     fn absent(&self, content: &[u8]) -> Failure {
-        let squeezed =
-            |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
-        let old = squeezed(self.old.as_bytes());
-        Failure::invalid(if !old.is_empty() && memmem::find(&squeezed(content), &old).is_some() {
-            "old_string was not found as written: its whitespace differs from the file's (tabs, spaces or line breaks)"
-        } else if !self.old.is_ascii() && std::str::from_utf8(content).is_err() {
+        let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+        let composed = |text: &str| text.nfc().collect::<String>();
+        let (old, text) = (squeezed(&self.old), squeezed(&String::from_utf8_lossy(content)));
+        Failure::invalid(if !old.is_ascii() && std::str::from_utf8(content).is_err() {
             "old_string was not found: the file is not UTF-8, so match only its ASCII text"
+        } else if !old.is_empty() && text.contains(&old) {
+            "old_string was not found as written: its whitespace differs from the file's (tabs, spaces or line breaks)"
+        } else if !old.is_ascii() && composed(&text).contains(&composed(&old)) {
+            "old_string was not found as written: its accents are encoded differently from the file's (NFC or NFD)"
         } else {
             "old_string was not found; read the file again and copy the text exactly"
         })

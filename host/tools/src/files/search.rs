@@ -15,6 +15,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use unicode_normalization::UnicodeNormalization;
 
 use super::walk::{Visited, Walk, all_entries};
 use super::workspace::{Spot, Workspace, open_regular};
@@ -57,7 +58,10 @@ pub(super) fn literal(text: &str) -> Result<RegexMatcher, Failure> {
     if text.contains('\n') {
         return Err(Failure::invalid("the pattern must be one line: grep matches within lines"));
     }
-    let matcher = RegexMatcherBuilder::new().fixed_strings(true).line_terminator(Some(b'\n')).build(checked(text)?);
+    // An accented letter has two encodings that look alike.
+    let mut spellings: Vec<String> = vec![checked(text)?.nfc().collect(), text.into(), text.nfd().collect()];
+    spellings.dedup();
+    let matcher = RegexMatcherBuilder::new().fixed_strings(true).line_terminator(Some(b'\n')).build_many(&spellings);
     matcher.map_err(|error| Failure::invalid(error.to_string()))
 }
 
