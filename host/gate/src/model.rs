@@ -115,13 +115,23 @@ impl Gate {
             Some(_) => self.fit(&model, &request, overflows).await,
             None => Ok(None),
         };
-        let (mut mended, mut overflows) = (fit(0).await?, 0);
+        // Only a channel's messages keep their ids from call to call.
+        let (session, refused) = (self.log.id().as_str(), call.channel.as_ref().map(|_| &model.facts.refused_media));
+        let (mut mended, mut overflows, mut was_refused) = (fit(0).await?, 0, false);
         let (message, finish) = loop {
             let messages = mended.as_deref().unwrap_or(request.messages);
+            let spared = refused.and_then(|refused| refused.leave_out(session, messages));
+            let messages = spared.as_deref().unwrap_or(messages);
             let error = match self.request(&model, &Request { messages, ..request }, keeping).await? {
-                Ok(replied) => break replied,
+                Ok(replied) => {
+                    if let Some(refused) = refused.filter(|_| was_refused) {
+                        refused.note(session, request.messages, messages);
+                    }
+                    break replied;
+                }
                 Err(error) => error,
             };
+            was_refused |= error.kind == ModelErrorKind::Attachment;
             let next = if error.kind == ModelErrorKind::Overflow && overflows < 2 {
                 overflows += 1;
                 fit(overflows).await?.filter(|shorter| shorter != messages)

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicBool;
 use acpkit_core::message::Usage;
 use serde::Deserialize;
 
+use crate::RefusedMedia;
+
 /// Prices are US dollars for a million tokens.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,6 +33,9 @@ pub struct Facts {
     /// Learned from a refusal.
     #[serde(skip)]
     pub(crate) refuses_summaries: Arc<AtomicBool>,
+    /// Learned likewise.
+    #[serde(skip)]
+    pub refused_media: Arc<RefusedMedia>,
 }
 
 impl Facts {
@@ -77,6 +82,7 @@ impl Facts {
             binds_thinking: traits.contains(&"binds"),
             fixed_temperature: traits.contains(&"fixed-temperature"),
             refuses_summaries: Arc::default(),
+            refused_media: Arc::default(),
         })
     }
 

@@ -4,11 +4,11 @@
 //! every later request fail. Nothing is mended in the log: each request is put right as it is built.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
 
-use acpkit_core::Digest;
 use acpkit_core::message::{Media, Message, Part, Role, Seal, Thought, ToolCall};
+use acpkit_core::{Digest, lock};
 use serde_json::{Map, Value};
 
 use crate::ModelErrorKind;
@@ -152,7 +152,7 @@ pub(crate) fn omitted(media: &Media) -> String {
 /// rounds, so that an old one does not cost the user their newest.
 pub fn without_refused(messages: &[Arc<Message>], refused: ModelErrorKind) -> Option<Vec<Arc<Message>>> {
     let holds = |message: &Message| match refused {
-        ModelErrorKind::Attachment => message.parts.iter().any(|part| matches!(part, Part::Media(_))),
+        ModelErrorKind::Attachment => has_media(message),
         ModelErrorKind::Seal => message.model.is_some(),
         _ => false,
     };
@@ -162,15 +162,49 @@ pub fn without_refused(messages: &[Arc<Message>], refused: ModelErrorKind) -> Op
     for message in messages[..end].iter_mut().filter(|message| holds(message)).map(Arc::make_mut) {
         if refused == ModelErrorKind::Seal {
             message.model = None;
-            continue;
-        }
-        for part in &mut message.parts {
-            if let Part::Media(media) = part {
-                *part = Part::Text(omitted(media));
-            }
+        } else {
+            omit_media(message);
         }
     }
     Some(messages)
+}
+
+fn has_media(message: &Message) -> bool {
+    message.parts.iter().any(|part| matches!(part, Part::Media(_)))
+}
+
+fn omit_media(message: &mut Message) {
+    for part in &mut message.parts {
+        if let Part::Media(media) = part {
+            *part = Part::Text(omitted(media));
+        }
+    }
+}
+
+/// The messages, by session, whose attachments had to be left out before a model would answer.
+#[derive(Debug, Default)]
+pub struct RefusedMedia(Mutex<HashSet<(String, String)>>);
+
+impl RefusedMedia {
+    /// The messages less those attachments, or None if they hold none.
+    pub fn leave_out(&self, session: &str, messages: &[Arc<Message>]) -> Option<Vec<Arc<Message>>> {
+        let known = lock(&self.0);
+        let is_refused =
+            |message: &Message| has_media(message) && known.contains(&(session.to_owned(), message.id.clone()));
+        if known.is_empty() || !messages.iter().any(|message| is_refused(message)) {
+            return None;
+        }
+        let mut messages = messages.to_vec();
+        messages.iter_mut().filter(|message| is_refused(message)).map(Arc::make_mut).for_each(omit_media);
+        Some(messages)
+    }
+
+    /// Notes the attachments that are missing from what a model has `accepted`.
+    pub fn note(&self, session: &str, whole: &[Arc<Message>], accepted: &[Arc<Message>]) {
+        let bare: HashSet<&str> = accepted.iter().filter(|it| !has_media(it)).map(|it| it.id.as_str()).collect();
+        let refused = whole.iter().filter(|it| has_media(it) && bare.contains(it.id.as_str()));
+        lock(&self.0).extend(refused.map(|message| (session.to_owned(), message.id.clone())));
+    }
 }
 
 /// Whether this is an image of a kind that every provider takes.

@@ -18,7 +18,7 @@ pub use credentials::Credentials;
 pub use dialects::Dialect;
 pub use error::{ModelError, ModelErrorKind};
 pub use facts::Facts;
-pub use history::without_refused;
+pub use history::{RefusedMedia, without_refused};
 pub use model::Model;
 pub use providers::{ModelConfig, Models, ProviderConfig};
 pub use reply::{Finish, Reply};
