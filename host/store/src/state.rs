@@ -34,6 +34,8 @@ pub struct State {
     pub remembered: BTreeMap<Rule, bool>,
     pub session_totals: Totals,
     pub turn_totals: Totals,
+    /// That of the model which last answered in the conversation, in tokens.
+    pub window: Option<u64>,
     /// The policy's running totals.
     pub counters: BTreeMap<String, f64>,
 
@@ -142,7 +144,8 @@ impl State {
             Event::Remembered { rule, allow: Some(allow) } => drop(self.remembered.insert(rule.clone(), *allow)),
             Event::Remembered { rule, allow: None } => drop(self.remembered.remove(rule)),
             Event::TurnBegan(_) => self.turn_totals = Totals::default(),
-            Event::Spent { usage, .. } => {
+            Event::Spent { usage, context, .. } => {
+                self.window = context.map_or(self.window, |context| context.window);
                 self.session_totals.add(*usage);
                 self.turn_totals.add(*usage);
             }

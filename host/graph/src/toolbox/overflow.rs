@@ -12,6 +12,8 @@ use async_trait::async_trait;
 
 /// About 20,000 tokens. A page from `read_file` is smaller.
 const MAX_RESULT: usize = 80_000;
+/// However small the window. It must hold both ends.
+const MIN_RESULT: usize = 10_000;
 /// How much of each end the model still sees.
 const KEPT: usize = 4_000;
 const MAX_LINE: usize = 4_000;
@@ -59,18 +61,26 @@ impl Effect for SetAside {
         let mut product = self.inner.run().await?;
         let Product::Output(output) = &mut product else { return Ok(product) };
         let (text, log) = (text_of(&output.parts), &self.scope.gate.log);
-        if text.len() <= MAX_RESULT {
+        // A byte for each token is about a third of the window. That is read from the log, so a replay agrees.
+        let window = log.state(|state| state.window).unwrap_or(u64::MAX);
+        let most = window.clamp(MIN_RESULT as u64, MAX_RESULT as u64) as usize;
+        if text.len() <= most {
             return Ok(product);
         }
         let text = wrapped(&log.secrets().scrub(&text));
         // Named by content, so that a replay comes to the same words without writing anything.
         let path = format!("/scratch/results/{}.txt", &Digest::of(&text).to_string()[..16]);
         let (kept, advice) = match self.files {
+            Some(_) if most < MAX_RESULT => {
+                (KEPT, format!("The whole is in {path}: grep it, or read_file under {most} bytes at a time."))
+            }
             Some(_) => {
                 (KEPT, format!("The whole is in {path}: page through it with read_file, or search it with grep."))
             }
-            None => (MAX_RESULT / 2, "Ask for less.".into()),
+            None => (most / 2, "Ask for less.".into()),
         };
+        // Removing secrets may have shortened it.
+        let kept = kept.min(text.len() / 2);
         let (head, tail) =
             (&text[..text.floor_char_boundary(kept)], &text[text.ceil_char_boundary(text.len() - kept)..]);
         let (left_out, lines) = (text.len() - head.len() - tail.len(), text.lines().count());
