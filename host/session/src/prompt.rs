@@ -108,12 +108,18 @@ fn target(uri: &str) -> Option<(String, Option<RangeInclusive<usize>>)> {
     let lines = url.fragment().and_then(|fragment| {
         let range = fragment.strip_prefix('L')?;
         let (first, last) = range.split_once([':', '-']).unwrap_or((range, range));
-        Some(first.parse().ok()?..=last.trim_start_matches('L').parse().ok()?)
+        let (first, last): (usize, usize) = (first.parse().ok()?, last.trim_start_matches('L').parse().ok()?);
+        // A selection can be made upwards.
+        Some(first.min(last)..=first.max(last))
     });
     Some((url.to_file_path().ok()?.into_os_string().into_string().ok()?, lines))
 }
 
 fn excerpt(text: &str, lines: Option<RangeInclusive<usize>>) -> String {
+    let count = text.lines().count();
+    if lines.as_ref().is_some_and(|lines| *lines.start() > count) {
+        return format!("[The file has only {count} lines.]");
+    }
     let picked =
         (1..).zip(text.lines()).filter(|(number, _)| lines.as_ref().is_none_or(|lines| lines.contains(number)));
     let mut excerpt = picked.map(|(_, line)| line).collect::<Vec<_>>().join("\n");
