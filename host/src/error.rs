@@ -23,8 +23,8 @@ impl Error {
     }
 
     /// A file cannot be written.
-    pub fn writing(path: &Path, why: impl Display) -> Self {
-        Self::Failed(format!("cannot write {}: {why}", path.display()))
+    pub fn writing(path: &Path, error: std::io::Error) -> Self {
+        Self::Failed(format!("cannot write {}: {}", path.display(), acpkit_core::text::with_remedy(&error)))
     }
 }
 

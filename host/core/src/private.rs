@@ -31,7 +31,8 @@ pub fn open(path: &Path) -> io::Result<File> {
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     create_folder(folder_of(path))?;
     let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
-    file.write_all(content)?;
+    // Through the plain file, whose errors do not name the temporary path.
+    file.as_file_mut().write_all(content)?;
     file.as_file().sync_data()?;
     file.persist(path)?;
     Ok(())

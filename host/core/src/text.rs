@@ -66,6 +66,16 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     chain.map(ToString::to_string).reduce(join).unwrap_or_default()
 }
 
+/// An error of the file system, with its remedy where that is always the same.
+pub fn with_remedy(error: &std::io::Error) -> String {
+    use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    match error.kind() {
+        StorageFull | QuotaExceeded => format!("{error}; free some space"),
+        ReadOnlyFilesystem => format!("{error}; use a folder that can be written"),
+        _ => error.to_string(),
+    }
+}
+
 /// The text of a file that a person wrote, less any byte-order mark.
 pub fn decode(bytes: &[u8]) -> std::io::Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {

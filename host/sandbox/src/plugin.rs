@@ -38,8 +38,8 @@ pub enum LoadError {
     Version(String),
     #[error("does not fit acpkit's WIT ({0}); rebuild it against this acpkit's `wit/`")]
     Mismatch(String),
-    #[error("has assets that cannot be unpacked: {0}")]
-    Assets(std::io::Error),
+    #[error("has assets that cannot be unpacked {0}")]
+    Assets(String),
     #[error("cannot be started: {0}")]
     Fault(#[from] Fault),
 }
@@ -103,7 +103,9 @@ impl Sandbox {
         let digest = Digest::of(bytes);
         let linked = self.link(&self.compile(bytes, digest).await?)?;
         let manifest = Instance::start(&linked, &Allowance::brief(&self.limits)).await?.describe().await?;
-        let assets = assets::unpack(bytes, digest, &self.cache).map_err(LoadError::Assets)?;
+        let assets = assets::unpack(bytes, digest, &self.cache).map_err(|error| {
+            LoadError::Assets(format!("in {}: {}", self.cache.display(), text::with_remedy(&error)))
+        })?;
         Ok(Arc::new(Plugin { digest, manifest, assets, linked }))
     }
 

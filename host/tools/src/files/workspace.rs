@@ -298,7 +298,7 @@ fn io_failure(path: &Path, error: &io::Error) -> Failure {
         ErrorKind::NotFound => Failure::not_found(format!("{path} does not exist")),
         ErrorKind::IsADirectory => Failure::invalid(format!("{path} is a folder, not a file")),
         ErrorKind::NotADirectory => Failure::invalid(format!("{path} is not a folder, or lies under a file")),
-        _ => Failure::failed(format!("{path}: {error}")),
+        _ => Failure::failed(format!("{path}: {}", text::with_remedy(error))),
     }
 }
 
