@@ -40,6 +40,11 @@ impl Error {
         let code = if let Error::Sql(error) = &self { error.sqlite_error_code() } else { None };
         let remedy = match code {
             Some(ErrorCode::DiskFull) => "free some space",
+            // SQLite says no more when it cannot make its side files.
+            Some(ErrorCode::SystemIoFailure) => "if its disk is full, free some space, or choose another with --store",
+            Some(ErrorCode::CannotOpen) => {
+                "its folder may be read-only; make it writable, or choose another with --store"
+            }
             Some(ErrorCode::DatabaseBusy) => "end the program that has it locked",
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 "move it aside, or choose another with --store"
