@@ -77,20 +77,36 @@ pub(crate) async fn read(
     session: &SessionId,
     from: u64,
 ) -> Result<(Vec<Record>, Option<Digest>), StoreError> {
+    read_checked(store, session, from).await.map_err(|error| match error {
+        StoreError::Damaged(why) => StoreError::Damaged(format!(
+            "cannot open session `{session}`: {why}; `acpkit sessions export` saves what is left of it"
+        )),
+        error => error,
+    })
+}
+
+async fn read_checked(
+    store: &dyn Store,
+    session: &SessionId,
+    from: u64,
+) -> Result<(Vec<Record>, Option<Digest>), StoreError> {
     let lines = store.read(session, from).await?;
-    let mut records = Vec::with_capacity(lines.len());
+    let (mut records, mut head) = (Vec::with_capacity(lines.len()), None);
     for (seq, line) in (from..).zip(&lines) {
         let envelope = Envelope::parse(line, seq)?;
         if envelope.seq != seq {
             return Err(damaged(seq, "it is missing"));
         }
+        if head.replace(Digest::of(line)).is_some_and(|before| before != envelope.prev) {
+            return Err(damaged(seq - 1, "the next event does not hold its hash"));
+        }
         let blob = match envelope.blob {
-            Some(digest) => store.blobs(session, Some(digest)).await?.pop(),
+            Some(digest) => store.blobs(session, Some(digest)).await?.pop().filter(|blob| Digest::of(blob) == digest),
             None => None,
         };
         records.push(envelope.open(blob.as_deref())?);
     }
-    Ok((records, lines.last().map(Digest::of)))
+    Ok((records, head))
 }
 
 /// Each record of a whole log, with whether it is still part of the conversation after every rewind.
