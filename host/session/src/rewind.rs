@@ -8,7 +8,7 @@ use acpkit_core::card::{Card, CardKind};
 use acpkit_core::client::Update;
 use acpkit_core::effect::{Backup, Effect, FileChange, Nature, Need, Product};
 use acpkit_core::event::{Decision, Event};
-use acpkit_core::{Failure, FailureKind, Fault, lock, text};
+use acpkit_core::{Digest, Failure, FailureKind, Fault, lock, text};
 use acpkit_gate::{Call, Grants, Scope};
 use acpkit_store::{Record, survivors};
 use acpkit_tools::files::Restore;
@@ -117,13 +117,11 @@ impl Turn<'_> {
         let mut effects = Vec::new();
         for (path, FileChange { before, after, mode, .. }) in changes {
             let content = match before {
-                Some(digest) => self
-                    .gate
-                    .log
-                    .blob(digest)
-                    .await?
-                    .map(Some)
-                    .ok_or_else(|| Failure::failed("it was too large or secret to keep, or was a link")),
+                Some(digest) => match self.gate.log.blob(digest).await? {
+                    Some(kept) if Digest::of(&kept) == digest => Ok(Some(kept)),
+                    Some(_) => Err(Failure::failed("its copy in the store is damaged")),
+                    None => Err(Failure::failed("it was too large or secret to keep, or was a link")),
+                },
                 None => Ok(None),
             };
             match content.and_then(|content| {
