@@ -108,6 +108,7 @@ impl From<serde_json::Error> for ModelError {
 impl From<ModelError> for Failure {
     fn from(error: ModelError) -> Self {
         let kind = if error.kind == ModelErrorKind::Key { FailureKind::Unauthenticated } else { FailureKind::Failed };
-        Failure::new(kind, error.message)
+        let remedy = if matches!(error.kind, ModelErrorKind::Transient(_)) { "; `/continue` tries again" } else { "" };
+        Failure::new(kind, error.message + remedy)
     }
 }
