@@ -119,7 +119,7 @@ impl Gate {
         let full = match (model.facts.window, split.reported()) {
             // Some servers leave cached tokens out of their count, so the text itself sets a floor.
             (Some(window), Some((reported, since))) => {
-                (reported + tokens_in_all(since)).max(tokens_in_all(split.rest) * 2 / 3) > window / 100 * 85
+                reported.saturating_add(tokens_in_all(since)).max(tokens_in_all(split.rest) * 2 / 3) > window / 100 * 85
             }
             (Some(window), None) => estimated() > window / 100 * 85,
             (None, reported) => reported.is_some_and(|(reported, _)| reported > UNKNOWN_THRESHOLD),
