@@ -78,7 +78,9 @@ fn turns(entries: &[Entry<'_>]) -> Vec<(&'static str, Vec<Value>)> {
                 add("user", pieces.iter().map(block).collect());
             }
             Entry::Assistant(said) => {
-                add("assistant", said.iter().filter_map(said_block).collect());
+                // A reply that was cut short may end in thinking, which the API refuses there.
+                let end = said.iter().rposition(|said| !matches!(said, Said::Thought(_))).map_or(0, |last| last + 1);
+                add("assistant", said[..end].iter().filter_map(said_block).collect());
                 let results = Said::exchanges(said).map(|call| {
                     let text = json!({"type": "text", "text": call.result});
                     let content: Value =
