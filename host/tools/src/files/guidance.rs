@@ -147,3 +147,30 @@ fn description(skill: &str) -> Result<String, String> {
     });
     Ok(text::one_line(&description?, 1024))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_quoted_description_is_read_whatever_it_and_the_body_hold(
+            wanted in "[aé:#&*'\"\\\\ \n-]{0,20}",
+            body in "(---|description: other|\n){0,5}",
+        ) {
+            let skill = format!("---\nname: a\ndescription: {}\n---\n{body}", acpkit_core::to_json(&wanted));
+            prop_assert_eq!(description(&skill).unwrap(), text::one_line(&wanted, 1024));
+        }
+
+        #[test]
+        fn so_is_a_plain_one_with_colons(wanted in "Use(:? [a-zé]{1,5}){1,5}") {
+            let skill = format!("---\ndescription: {wanted}\nname: a\n---\n");
+            prop_assert_eq!(description(&skill).unwrap(), wanted);
+        }
+    }
+}

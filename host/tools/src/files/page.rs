@@ -87,3 +87,31 @@ fn count_lines(reader: &mut impl BufRead) -> io::Result<Option<u64>> {
     }
     Ok(None)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn pages_add_up_to_the_file(
+            lines in prop::collection::vec(("[aé \t]{0,4}", "\r?\n"), 0..8),
+            last in "[aé]{0,2}",
+            mark in "\u{feff}?",
+            limit in 1..4_usize,
+        ) {
+            let ended: String = lines.iter().map(|(line, ending)| format!("{line}{ending}")).collect();
+            let (file, expected) = (format!("{mark}{ended}{last}"), format!("{ended}{last}"));
+            let expected: Vec<_> = expected.lines().map(|line| format!("{line}\n")).collect();
+            for (number, wanted) in expected.chunks(limit).enumerate() {
+                let page = Page::read(file.as_bytes(), (number * limit) as u64, limit as u64, &Secrets::default()).unwrap();
+                prop_assert_eq!((page.text, page.total), (wanted.concat(), Some(expected.len() as u64)));
+            }
+        }
+    }
+}

@@ -152,3 +152,29 @@ fn expand(template: &str, env: &HashMap<String, String>) -> Result<String, Strin
     }
     Ok(expanded)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn each_reference_is_filled_in_once_and_the_rest_stays(pieces in prop::collection::vec(prop::sample::select(vec![
+            ("${SET}", "${EMPTY}"), ("${SET:-d}", "${EMPTY}"), ("${EMPTY}", ""), ("${EMPTY:-d}", "d"),
+            ("${UNSET:-a:-b}", "a:-b"), ("$SET", "$SET"), ("$", "$"), ("}", "}"), (":-", ":-"), ("é {", "é {"),
+        ]), 0..8)) {
+            let env = HashMap::from([("SET", "${EMPTY}"), ("EMPTY", "")].map(|(name, value)| (name.to_owned(), value.to_owned())));
+            let (template, expected): (String, String) = pieces.into_iter().unzip();
+            prop_assert_eq!(expand(&template, &env).unwrap(), expected);
+            for faulty in ["${UNSET}", "${SET"] {
+                let expanded = expand(&(template.clone() + faulty), &env);
+                prop_assert!(expanded.is_err());
+            }
+        }
+    }
+}
