@@ -232,3 +232,30 @@ impl PolicyFile {
             .map_err(|why| format!("cannot use the policy {}: {why}", self.path.display()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn the_strictest_matching_rule_wins_in_any_order(
+            rules in prop::collection::vec((0..4_i64, prop::sample::select(vec![Verdict::Flag, Verdict::Ask, Verdict::Deny])), 0..5),
+            amount in 0..4_i64,
+        ) {
+            let written = rules.iter().map(|(least, verdict)| {
+                format!("[[rule]]\nname = 'a'\nwhen = 'args.amount >= {least}'\nverdict = {}\n", acpkit_core::to_json(verdict))
+            });
+            let policy = Policy::parse(&written.collect::<String>()).unwrap();
+            let (arguments, totals) = (&serde_json::json!({"amount": amount}), &BTreeMap::new());
+            let subject = Subject { actors: &[], tool: "pay", arguments, needs: &[], totals, spent: Totals::default() };
+            let strictest = rules.iter().filter(|(least, _)| amount >= *least).map(|(_, verdict)| *verdict).max();
+            prop_assert_eq!(policy.judge(&subject).0.map(|ruling| ruling.verdict), strictest);
+        }
+    }
+}

@@ -43,3 +43,29 @@ fn list(component: &[u8]) -> wasmparser::Result<Vec<(&str, &[u8])>> {
     }
     Ok(assets)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn assets_come_back_as_they_went_in_and_never_in_part(
+            assets in prop::collection::vec(("[aé/. ]{0,150}", prop::collection::vec(any::<u8>(), 0..200)), 0..4),
+            cut: prop::sample::Index,
+        ) {
+            let mut component = b"\0asm\x0d\0\x01\0".to_vec();
+            assets.iter().for_each(|(path, content)| embed_asset(&mut component, path, content));
+            let expected: Vec<_> = assets.iter().map(|(path, content)| (path.as_str(), content.as_slice())).collect();
+            prop_assert_eq!(list(&component).unwrap(), expected.clone());
+            if let Ok(found) = list(&component[..8 + cut.index(component.len() - 7)]) {
+                prop_assert!(expected.starts_with(&found));
+            }
+        }
+    }
+}

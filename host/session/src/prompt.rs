@@ -129,3 +129,30 @@ fn excerpt(text: &str, lines: Option<RangeInclusive<usize>>) -> String {
     }
     excerpt
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_link_leads_to_its_file_and_its_lines(
+            name in "[aé #%?:+&\\\\20]{0,8}",
+            first in 1..10_usize,
+            more in 0..10_usize,
+            between in ":|-|-L",
+        ) {
+            let (path, last) = (format!("/folder/{name}.txt"), first + more);
+            let uri = format!("{}#L{first}{between}{last}", Url::from_file_path(&path).unwrap());
+            let (found, lines) = target(&uri).unwrap();
+            prop_assert_eq!(found, path);
+            let numbered = |lines: RangeInclusive<usize>| lines.map(|line| line.to_string()).collect::<Vec<_>>();
+            prop_assert_eq!(excerpt(&numbered(1..=12).join("\r\n"), lines), numbered(first..=last.min(12)).join("\n"));
+        }
+    }
+}

@@ -130,3 +130,49 @@ fn count_at(value: &Value, pointer: &str) -> u64 {
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::json;
+
+    use super::*;
+
+    fn opening(dialect: Dialect, index: usize) -> Value {
+        let id = format!("call_{index}");
+        match dialect {
+            Dialect::Anthropic => json!({"index": index, "content_block": {"type": "tool_use", "id": id, "name": "a"}}),
+            _ => {
+                json!({"choices": [{"delta": {"tool_calls": [{"index": index, "id": id, "function": {"name": "a"}}]}}]})
+            }
+        }
+    }
+
+    fn fragment(dialect: Dialect, index: usize, text: &str) -> Value {
+        match dialect {
+            Dialect::Anthropic => json!({"index": index, "delta": {"type": "input_json_delta", "partial_json": text}}),
+            _ => json!({"choices": [{"delta": {"tool_calls": [{"index": index, "function": {"arguments": text}}]}}]}),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn fragments_in_any_order_reach_their_own_call(
+            dialect in prop::sample::select(vec![Dialect::OpenaiChat, Dialect::Anthropic]),
+            fragments in prop::collection::vec((0..3_usize, "[{}\"1é :]{0,3}"), 0..12),
+        ) {
+            let (mut decoder, mut reply) = (dialect.decoder(), Reply::new("model", None));
+            let openings = (0..3).map(|index| opening(dialect, index));
+            for event in openings.chain(fragments.iter().map(|(index, text)| fragment(dialect, *index, text))) {
+                decoder.feed(&event.to_string(), &mut reply).unwrap();
+            }
+            let mut expected = vec![String::new(); 3];
+            fragments.iter().for_each(|(index, text)| expected[*index].push_str(text));
+            let arguments: Vec<_> = reply.message.calls().map(|call| call.arguments.clone()).collect();
+            prop_assert_eq!((arguments, reply.finish), (expected, None));
+        }
+    }
+}
