@@ -185,3 +185,52 @@ impl Archive {
 fn by_digest(blobs: Vec<Vec<u8>>) -> BTreeMap<Digest, Vec<u8>> {
     blobs.into_iter().map(|blob| (Digest::of(&blob), blob)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn exported(titles: &[String]) -> String {
+        let opened = Event::Opened { id: "s".parse().unwrap(), owner: Owner::default(), origin: Origin::New };
+        let events = [opened].into_iter().chain(titles.iter().cloned().map(Event::Titled));
+        let (mut head, mut lines) = (Digest::default(), Vec::new());
+        for (seq, event) in (0..).zip(events) {
+            let (line, _) = record::encode(seq, 1, head, to_json(&event));
+            head = Digest::of(&line);
+            lines.push(line);
+        }
+        format!(r#"{{"format":"{FORMAT}","version":{VERSION},"id":"s","events":[{}],"blobs":{{}}}}"#, lines.join(","))
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_survives_an_export_that_was_indented(titles in prop::collection::vec("(?s).{0,12}", 0..4)) {
+            let (archive, mut again) = (Archive::parse(&exported(&titles)).unwrap(), Vec::new());
+            archive.export(&mut again).unwrap();
+            let indented = format!("{:#}", serde_json::from_slice::<Value>(&again).unwrap());
+            let records = Archive::parse(&indented).unwrap().records().unwrap();
+            let read = records.into_iter().filter_map(|record| match record.event {
+                Event::Titled(title) => Some(title),
+                _ => None,
+            });
+            prop_assert_eq!(read.collect::<Vec<_>>(), titles);
+        }
+
+        /// Only a receipt can vouch for the last.
+        #[test]
+        fn no_event_before_the_last_changes_unnoticed(place: prop::sample::Index, byte in b' '..=b'~') {
+            let original = exported(&["one".to_owned(), "two".to_owned()]);
+            let mut bytes = original.clone().into_bytes();
+            bytes[place.index(original.len())] = byte;
+            let changed = Archive::parse(std::str::from_utf8(&bytes).unwrap());
+            if let Some(changed) = changed.ok().filter(|changed| changed.records().is_ok()) {
+                prop_assert_eq!(changed.hash(1), Archive::parse(&original).unwrap().hash(1));
+            }
+        }
+    }
+}
