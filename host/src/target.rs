@@ -115,3 +115,25 @@ fn by_name(name: &str, roots: &[PathBuf]) -> Result<Location, Error> {
         text::code(name)
     )))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(13), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn only_a_name_after_the_last_colon_is_an_agent(
+            location in "[aé/.: ]{0,8}[/\\\\]a[.]wasm",
+            agent in "[ab_-]{1,5}",
+        ) {
+            let (location, both) = (format!("./{location}"), format!("./{location}:{agent}"));
+            prop_assert_eq!(split(&location), (location.as_str(), None));
+            prop_assert_eq!(split(&both), (location.as_str(), Some(agent.as_str())));
+        }
+    }
+}
