@@ -71,7 +71,7 @@ pub mod prelude {
 #[allow(unsafe_code, missing_docs, clippy::undocumented_unsafe_blocks, reason = "generated")]
 pub mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "agent",
         pub_export_macro: true,
         export_macro_name: "export_world",

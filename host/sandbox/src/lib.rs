@@ -20,7 +20,7 @@ pub use plugin::{LoadError, Plugin, Sandbox, interfaces};
 
 mod bindings {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "agent",
         imports: { default: async | trappable },
         exports: { default: async },
