@@ -55,8 +55,8 @@ def postgres() -> Iterator[Postgres]:
 
 @pytest.fixture
 def database(machine: Machine, postgres: Postgres) -> Iterator[str]:
-    """The URL of an empty database, which is now the machine's store."""
-    machine.store = postgres.new_database()
+    """The URL of an empty store in PostgreSQL, which is now the machine's."""
+    machine.store = postgres.new_store()
     yield machine.store
     assert not (machine.acpkit_home / "sessions.db").exists(), "a command used the default store"
 

@@ -34,14 +34,14 @@ class Postgres:
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reservation.bind(("127.0.0.1", 0))
         self.port: int = self._reservation.getsockname()[1]
+        if os.getuid() == 0:
+            self._leave_root()
 
     def __enter__(self) -> Self:
         try:
-            if os.getuid() == 0:
-                self._leave_root()
             password = self.write("password", self.password.encode())
             options = ["--username=acpkit", f"--pwfile={password}", "--auth=scram-sha-256", "--encoding=UTF8"]
-            self._run("initdb", *options, "--no-locale", "--no-sync", "data")
+            self.run("initdb", *options, "--no-locale", "--no-sync", "data")
             self.start()
         except BaseException:
             self.__exit__()
@@ -53,18 +53,28 @@ class Postgres:
         self._reservation.close()
         shutil.rmtree(self.folder)
 
-    def url(self, database: str = "postgres") -> str:
-        return f"postgres://acpkit:{self.password}@127.0.0.1:{self.port}/{database}"
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
-    def new_database(self) -> str:
-        """The URL of an empty database."""
+    def url(self, database: str = "postgres", user: str = "acpkit") -> str:
+        return f"postgres://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def new_store(self) -> str:
+        """The URL of an ordinary user with an empty schema, which is far quicker to make than a database."""
         name = f"store{next(self._numbers)}"
-        self.sql(f"create database {name}")
-        return self.url(name)
+        self.sql(f"create role {name} login password '{self.password}'; create schema authorization {name}")
+        return self.url(user=name)
 
     def sql(self, statement: str, url: str | None = None) -> list[str]:
         """The rows of the result, with `|` between their columns."""
-        return self._run("psql", "-XAtq", "--command", statement, url or self.url()).splitlines()
+        return self.run("psql", "-XAtq", "--command", statement, url or self.url()).splitlines()
+
+    def run(self, program: str, *args: str) -> str:
+        """Runs one of PostgreSQL's programs in `folder`."""
+        done = subprocess.run([self._programs / program, *args], capture_output=True, text=True, **self._as_owner())
+        assert done.returncode == 0, f"{program} failed:\n{done.stderr}"
+        return done.stdout
 
     def write(self, name: str, content: bytes) -> Path:
         """Makes a file that only the server can read."""
@@ -84,7 +94,7 @@ class Postgres:
         deadline = time.monotonic() + START_SECONDS
         ready = [str(self._programs / "pg_isready"), "--quiet", "--dbname", self.url()]
         while subprocess.run(ready, **self._as_owner()).returncode:
-            assert self._process.poll() is None and time.monotonic() < deadline, f"no server:\n{log.read_text()}"
+            assert self.is_running and time.monotonic() < deadline, f"no server:\n{log.read_text()}"
             time.sleep(0.02)
 
     def stop(self, number: int = signal.SIGINT) -> None:
@@ -108,8 +118,3 @@ class Postgres:
     def _as_owner(self) -> dict[str, Any]:
         """Without the developer's own PG* variables."""
         return {"cwd": self.folder, "env": {"PATH": os.defpath, "LC_ALL": "C"}, **self._owner}
-
-    def _run(self, program: str, *args: str) -> str:
-        done = subprocess.run([self._programs / program, *args], capture_output=True, text=True, **self._as_owner())
-        assert done.returncode == 0, f"{program} failed:\n{done.stderr}"
-        return done.stdout
