@@ -20,6 +20,19 @@ pub enum Line {
     Refused(String),
 }
 
+impl Line {
+    /// What the bytes of one message come to.
+    pub fn of(mut bytes: Vec<u8>) -> Self {
+        acpkit_core::mend_surrogates(&mut bytes);
+        String::from_utf8(bytes)
+            .map_or_else(|_| Self::refusal(ErrorCode::PARSE_ERROR, "the message is not UTF-8"), Self::Message)
+    }
+
+    fn refusal(code: ErrorCode, why: &str) -> Self {
+        Self::Refused(json!({"jsonrpc": "2.0", "id": null, "error": wire::error(code, why)}).to_string())
+    }
+}
+
 /// The lines of a stream. The protocol's crate would end the connection over one that is not text, and has no limit
 /// on length.
 pub fn read(reader: impl AsyncRead + Unpin) -> impl Stream<Item = io::Result<Line>> {
@@ -37,9 +50,6 @@ pub fn write(writer: impl AsyncWrite + Unpin) -> impl Sink<Vec<u8>, Error = io::
 }
 
 async fn next(reader: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Option<Line>> {
-    let refuse = |code, why: &str| {
-        Ok(Some(Line::Refused(json!({"jsonrpc": "2.0", "id": null, "error": wire::error(code, why)}).to_string())))
-    };
     loop {
         let mut line = Vec::new();
         let mut read_some =
@@ -51,13 +61,10 @@ async fn next(reader: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Opti
                     line.clear();
                     read_some(&mut line).await?;
                 }
-                return refuse(ErrorCode::INVALID_REQUEST, "the message is over the limit of 64 MiB");
+                return Ok(Some(Line::refusal(ErrorCode::INVALID_REQUEST, "the message is over the limit of 64 MiB")));
             }
-            _ => match String::from_utf8(line) {
-                Ok(line) if line.trim().is_empty() => {}
-                Ok(line) => return Ok(Some(Line::Message(line))),
-                Err(_) => return refuse(ErrorCode::PARSE_ERROR, "the message is not UTF-8"),
-            },
+            _ if line.trim_ascii().is_empty() => {}
+            _ => return Ok(Some(Line::of(line))),
         }
     }
 }

@@ -26,6 +26,7 @@ const KEYS_METHOD: &str = "keys";
 const LOGIN_METHOD: &str = "login";
 /// Zed may not know a session yet when the first update for it arrives, so the commands are sent again.
 const RESEND_AFTER: Duration = Duration::from_millis(250);
+const MAX_UNDER_WAY: usize = 50_000;
 
 pub(crate) struct Requests {
     pub host: Arc<Host>,
@@ -83,8 +84,12 @@ impl Requests {
         UntypedMessage { method, params }: UntypedMessage,
         responder: Responder<Value>,
     ) {
-        if self.drain.begun.is_cancelled() {
-            let why = "the server is shutting down; try again in a moment";
+        let overload = match self.tasks.len() {
+            _ if self.drain.begun.is_cancelled() => Some("the server is shutting down; try again in a moment".into()),
+            MAX_UNDER_WAY.. => Some(format!("{MAX_UNDER_WAY} requests are under way; wait for some replies")),
+            _ => None,
+        };
+        if let Some(why) = overload {
             return drop(responder.respond_with_error(wire::error(ErrorCode::INTERNAL_ERROR, why)));
         }
         if method == "session/prompt" {

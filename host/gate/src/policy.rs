@@ -70,7 +70,7 @@ impl Policy {
             .map_err(|error| format!("line {}: {}", text::line_at(toml, error.span()), error.message()))?;
         let env = Arc::new(Env::stdlib());
         let compile = |source: &Spanned<String>| {
-            env.compile(source.get_ref())
+            env.compile(&composed(source.get_ref()))
                 .map_err(|error| format!("line {}: {error}", text::line_at(toml, Some(source.span()))))
         };
         let totals = written.totals.iter().map(|(name, source)| Ok((name.clone(), compile(source)?)));

@@ -98,7 +98,7 @@ impl Routes {
         let (Link { mut incoming, outgoing }, carry) =
             socket::open(TokioIo::new(stream), Role::Server, self.options.max_message);
         let incoming = futures::stream::poll_fn(move |context| {
-            incoming.poll_recv(context).map(|message| Some(Ok(Line::Message(message?))))
+            incoming.poll_recv(context).map(|message| Some(Ok(Line::of(message?.into()))))
         });
         let drain = Drain { begun: self.draining.clone(), overdue: account.ousted.clone() };
         let served =

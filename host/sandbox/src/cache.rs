@@ -1,9 +1,12 @@
 //! Compiled components, kept on disk so that each is compiled once.
 //!
 //! Loading one runs its native code. That is sound because only this module writes here, in a folder that only its
-//! owner can enter, and a file appears whole or not at all and is never changed in place.
+//! owner can enter, and a file appears whole or not at all and is never changed in place. Each ends
+//! with a checksum, against a disk that changes it all the same.
 
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -29,11 +32,13 @@ impl Entry {
         }
     }
 
-    /// None if it is absent, cut short, or for another engine.
+    /// None if it is absent, damaged, or for another engine.
     #[expect(unsafe_code)]
     pub(crate) fn load(&self) -> Option<Component> {
+        is_intact(&self.path).ok()?.then_some(())?;
         // SAFETY: see the module's comment. A file that is replaced stays mapped as it was.
-        unsafe { Component::deserialize_file(&self.engine, &self.path) }.ok()
+        let loaded = unsafe { Component::deserialize_file(&self.engine, &self.path) };
+        loaded.inspect_err(|error| tracing::warn!("cannot use {}: {error:#}", self.path.display())).ok()
     }
 
     /// Compiles, unless another process has done so by the time that it is our turn. A cache that cannot be
@@ -44,7 +49,9 @@ impl Entry {
             return Ok(component);
         }
         let compiled = Component::from_binary(&self.engine, bytes)?;
-        if let Err(error) = private::replace(&self.path, &compiled.serialize()?) {
+        let mut entry = compiled.serialize()?;
+        entry.extend(crc32fast::hash(&entry).to_le_bytes());
+        if let Err(error) = private::replace(&self.path, &entry) {
             tracing::warn!("cannot write {}: {error}; each start will compile again", self.path.display());
         }
         self.prune();
@@ -61,4 +68,14 @@ impl Entry {
             }
         }
     }
+}
+
+fn is_intact(path: &Path) -> io::Result<bool> {
+    /// The CRC of any bytes that are followed by their own.
+    const RESIDUE: u32 = 0x2144_df1c;
+    let (mut file, mut checksum, mut buffer) = (File::open(path)?, crc32fast::Hasher::new(), [0; 32 << 10]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        checksum.update(&buffer[..length]);
+    }
+    Ok(checksum.finalize() == RESIDUE)
 }

@@ -76,7 +76,7 @@ impl Sandbox {
         let mut config = Config::new();
         let stack = limits.stack_kib.saturating_mul(1024);
         config.epoch_interruption(true).max_wasm_stack(stack).async_stack_size(stack.saturating_add(HOST_STACK));
-        // A replay on another processor must compute the same.
+        // So that a replay on another processor computes the same, but for the bits of a NaN.
         config.relaxed_simd_deterministic(true).native_unwind_info(cfg!(windows));
         let engine = Engine::new(&config).map_err(|error| Fault::Fatal(format!("cannot start Wasmtime: {error:#}")))?;
         Ok(Self { ticker: Ticker::start(engine.clone()).into(), engine, cache, limits })
