@@ -33,6 +33,7 @@ def replies(model):
 
 @pytest.mark.parametrize(("measure", "most"), [("calls", 3), ("tokens", 300), ("cost", 3.0)])
 @pytest.mark.parametrize("period", ["turn", "session", "day"])
+@pytest.mark.usefixtures("each_store")
 def test_budget_stops_the_request_after_it_is_used_up(puppets, model, period, measure, most):
     config = budget(period, measure, most)
     puppet = puppets(config=config, model=model)
@@ -134,6 +135,7 @@ def test_rewind_and_fork_refund_nothing(puppets, model, machine):
     assert_used_up(Puppet(puppet.client.fork_session(puppet.session.id), machine).do(ONCE), "session.calls")
 
 
+@pytest.mark.usefixtures("each_store")
 def test_deleting_a_session_does_not_refund_the_day(puppets, model, cli):
     first = puppets(config=budget("day", "calls", 1), model=model)
     assert first.do(ONCE).error is None

@@ -111,6 +111,7 @@ def test_timeline_reads_in_order(puppets, cli, model):
     assert re.search("(?s:.*)".join(expected), "\n".join(lines)), "\n".join(lines)
 
 
+@pytest.mark.usefixtures("each_store")
 def test_every_turn_is_signed_however_it_ends(puppets, cli):
     puppet = puppets(permission=hold)
     puppet.do(["clock"])

@@ -16,6 +16,7 @@ def digest(data):
     return hashlib.sha256(data).hexdigest()
 
 
+@pytest.mark.usefixtures("each_store")
 def test_each_line_holds_the_hash_of_the_one_before_and_large_events_are_blobs(graphs, cli):
     session = graphs.open(single(["write", "text", "x" * 70_000]) | {"channels": {"text": "text"}})
     session.prompt("go")

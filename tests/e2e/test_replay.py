@@ -37,6 +37,7 @@ def recorded(graphs, machine, model):
 
 
 @pytest.mark.parametrize("rebuilt", [False, True])
+@pytest.mark.usefixtures("each_store")
 def test_a_session_replays_with_no_model_or_writes(recorded, graphs, cli, model, workspace, rebuilt):
     stored = graphs.export(recorded)
     output = cli("replay", recorded.id, *([graphs.rebuilt()] if rebuilt else []), "--approve", "all", model=model)
@@ -106,6 +107,7 @@ def test_the_first_difference_is_shown(graphs, cli, model, workspace, kind):
     assert not (workspace / "new").exists()
 
 
+@pytest.mark.usefixtures("each_store")
 def test_rewound_cancelled_failed_and_forked_turns_replay(graphs, cli, model):
     stall = Stall()
     model.script("One.", ["Cut", stall], HttpError(400), "Three.", "Four.", "Five.")

@@ -63,6 +63,7 @@ def test_the_model_forgets_and_the_log_keeps_what_was_rewound(graphs, cli, model
     cli("audit", "verify", session.id)
 
 
+@pytest.mark.usefixtures("each_store")
 def test_changes_by_the_models_tools_are_restored_after_one_question(graphs, machine, model, workspace):
     before = {"edited.txt": "a\r\nb\r\n", "deleted.txt": "gone", "folder/inner.txt": "deep", "binary": b"\xff\x00"}
     machine.write(before)

@@ -138,6 +138,7 @@ def test_a_rule_for_an_unconfined_command_is_separate_and_exact(coder):
     assert asking(shell, ["ls -l", "ls", "ls -l /"], unconfined=True) == ["ls", "ls -l /"]
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_rule_lasts_for_the_session_or_the_workspace_until_revoked(coder, model, machine):
     shell = coder()
     answer(shell, "allow_always", "ls")

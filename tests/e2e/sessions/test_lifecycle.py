@@ -58,6 +58,7 @@ def test_new_sessions_have_distinct_ids_and_state(guest):
     assert [session.prompt("x").text for session in (first, first, second)] == ["turn 1: x", "turn 2: x", "turn 1: x"]
 
 
+@pytest.mark.usefixtures("each_store")
 def test_load_replays_the_whole_conversation_in_order_before_its_reply(studio, model, workspace):
     write = ToolCall("write_file", {"file_path": "a.txt", "content": "one\n"})
     model.script([Reasoning("Hmm."), "Writing.", write], "Written.", ToolCall("stumble"), "Oops.")
@@ -129,6 +130,7 @@ def test_a_session_reopens_only_in_its_own_directory(guest, folder, workspace, t
 
 
 @pytest.mark.parametrize("reopen", REOPENERS)
+@pytest.mark.usefixtures("each_store")
 def test_a_session_keeps_its_controls_title_plan_metadata_and_servers(studio, model, folder, reopen):
     extra = [str(folder("sibling"))]
     client = studio()
@@ -175,6 +177,7 @@ def test_metadata_is_per_session_and_can_be_removed(guest):
     assert outcome(act(session, {"remove_metadata": "k"}, read)) == {"ok": None}
 
 
+@pytest.mark.usefixtures("each_store")
 def test_reopening_sets_the_additional_directories_anew(guest, folder):
     sibling = folder("sibling")
     (sibling / "a.txt").write_text("hello")
@@ -214,6 +217,7 @@ def test_servers_given_on_load_replace_the_stored_ones(guest):
     assert re.findall(r"^- `(\w+)`", text, re.MULTILINE) == ["newer"]
 
 
+@pytest.mark.usefixtures("each_store")
 def test_list_is_newest_first_and_filters_by_directory(guest, folder, workspace):
     client, other = guest("counter"), folder("other")
     assert client.request("session/list") == {"sessions": []}
@@ -232,8 +236,9 @@ def test_list_is_newest_first_and_filters_by_directory(guest, folder, workspace)
     assert datetime.fromisoformat(summary["updatedAt"]).tzinfo
 
 
+@pytest.mark.usefixtures("each_store")
 def test_list_pages_through_every_session_once(guest, workspace):
-    client = guest("counter", "--store", "memory")
+    client = guest("counter")
     calls = [client.call("session/new", {"cwd": str(workspace), "mcpServers": []}) for _ in range(105)]
     made = [call.result["sessionId"] for call in calls]
     first = client.request("session/list")
@@ -243,6 +248,7 @@ def test_list_pages_through_every_session_once(guest, workspace):
     assert client.call("session/list", {"cursor": "nonsense"}).error.code == INVALID_PARAMS
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_fork_of_an_unused_fork_has_the_history_and_branches_stay_apart(studio, model):
     client = studio()
     root = client.new_session()
@@ -277,6 +283,7 @@ def test_a_fork_works_in_its_new_directory_with_a_copy_of_scratch(guest, folder,
     assert list(listed(client, cwd=str(new))) == [fork.id]
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_fork_of_a_running_session_takes_no_pending_work(studio, model):
     stall = Stall()
     model.script(["Half", stall, " and half."])
@@ -308,6 +315,7 @@ def test_close_cancels_the_turn_and_keeps_the_session(studio, model):
     assert again.prompt("Open").text == "Done."
 
 
+@pytest.mark.usefixtures("each_store")
 def test_delete_removes_one_session_for_good_and_spares_its_fork(guest, machine):
     client = guest("actor")
     session = client.new_session()
@@ -323,6 +331,7 @@ def test_delete_removes_one_session_for_good_and_spares_its_fork(guest, machine)
     assert outcome(act(client.load_session(fork.id), {"read": "/scratch/note"})) == {"ok": "kept"}
 
 
+@pytest.mark.usefixtures("each_store")
 def test_deleting_a_running_session_cancels_it_first(studio, model):
     stall = Stall()
     model.script(stall)

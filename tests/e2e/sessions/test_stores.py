@@ -86,6 +86,7 @@ def test_a_file_that_is_no_store_is_named_and_left_alone(cli, controls, machine)
     assert (machine.workspace / "notes.txt").read_text() == "my notes\n" * 200
 
 
+@pytest.mark.usefixtures("each_store")
 def test_two_windows_that_start_together_share_a_new_store(guest):
     clients = [guest("counter", initialize=False) for _ in range(2)]
     for client in clients:
@@ -123,6 +124,7 @@ def test_a_turn_in_one_window_keeps_the_other_out_until_its_process_dies(studio,
     assert "two" not in model.requests[-1].prompt
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_window_learns_of_controls_that_the_other_has_changed(studio, model, workspace):
     first = studio().new_session()
     set_option(first, "mode", "review").wait()
@@ -137,6 +139,7 @@ def test_a_window_learns_of_controls_that_the_other_has_changed(studio, model, w
     assert values(turn.updates("config_option_update")[-1])["approvals"] == "all"
 
 
+@pytest.mark.usefixtures("each_store")
 def test_a_session_deleted_in_one_window_is_not_revived_by_the_other(guest):
     first = guest("counter").new_session()
     second = guest("counter").load_session(first.id)
@@ -145,6 +148,7 @@ def test_a_session_deleted_in_one_window_is_not_revived_by_the_other(guest):
     assert listed(second.client) == {}
 
 
+@pytest.mark.usefixtures("each_store")
 def test_sessions_list_and_show_tell_what_is_stored(recorded, cli, controls, workspace, folder):
     [line] = cli("sessions", "list").stdout.splitlines()
     assert all(text in line for text in (recorded.id, f"{controls}:studio", str(workspace), "Write it"))
@@ -159,6 +163,7 @@ def test_sessions_list_and_show_tell_what_is_stored(recorded, cli, controls, wor
     assert state["metadata"] == {"awkward": AWKWARD}
 
 
+@pytest.mark.usefixtures("each_store")
 def test_an_export_round_trips_with_its_history_and_no_authority(recorded, cli, studio, model, folder, workspace):
     file, store, there = workspace / "export.json", ("--store", folder("store")), folder("there")
     cli("sessions", "export", recorded.id, "-o", file)
@@ -237,6 +242,7 @@ def test_an_import_gets_a_copy_of_scratch_and_no_path_leads_out_of_it(guest, cli
     assert outcome(act(session.client.load_session(session.id), {"read": path})) == {"ok": "noted"}
 
 
+@pytest.mark.usefixtures("each_store")
 def test_an_import_can_go_to_another_agent(guest, cli, controls):
     session = guest("counter").new_session()
     session.prompt("x")
@@ -245,6 +251,7 @@ def test_an_import_can_go_to_another_agent(guest, cli, controls):
     assert guest("plain").load_session(copy).prompt("y").text == "turn 2: y"
 
 
+@pytest.mark.usefixtures("each_store")
 def test_sessions_delete_takes_all_of_its_ids_or_none(guest, cli):
     client = guest("counter")
     first, second, third = (client.new_session().id for _ in range(3))
@@ -255,6 +262,7 @@ def test_sessions_delete_takes_all_of_its_ids_or_none(guest, cli):
 
 
 @pytest.mark.parametrize("action", ["show", "export", "delete"])
+@pytest.mark.usefixtures("each_store")
 def test_a_command_on_an_unknown_or_malformed_id_fails(cli, action):
     unknown = cli("sessions", action, "absent", status=None)
     assert (unknown.status != 0, unknown.stdout, "absent" in unknown.stderr) == (True, "", True)
