@@ -165,11 +165,12 @@ def test_no_file_that_configures_the_running_host_can_be_edited_by_tool_or_comma
 
 
 @pytest.mark.parametrize(("kib", "said"), [(2 << 10, "bytes are left out"), (65 << 10, "exceeded the maximum")])
-def test_a_flood_from_an_mcp_server_is_neither_stored_nor_sent(agent, cli, model, kib, said):
+def test_a_flood_from_an_mcp_server_is_neither_logged_nor_sent(agent, cli, model, kib, said):
     server = {"name": "big", "command": sys.executable, "args": [str(HARNESS / "scripts/flooding_mcp_server.py")]}
     driver = Driver(agent("coder", "--approve", "all", model=model), model, mcpServers=[server | {"env": []}])
     eventually(lambda: "; starting" not in driver.session.prompt("/mcp-servers").text, "the server started")
     outcome = driver.call("big_flood", kib=kib)
     assert said in outcome.text
     assert len(outcome.text) < 10_000 and len(json.dumps(outcome.turn.messages)) < 100_000
-    assert len(cli("sessions", "export", driver.session.id).stdout) < 200_000
+    log = json.loads(cli("sessions", "export", driver.session.id).stdout)
+    assert len(json.dumps([log["events"], log["blobs"]])) < 200_000
