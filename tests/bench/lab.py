@@ -147,12 +147,16 @@ class Lab:
     def store(self, interface: str, empty: bool = False) -> list[Argument]:
         """The flags for the interface's usual store, or for an empty one of that kind."""
         if interface == "postgres":
-            return ["--store", self._postgres.new_store() if empty else self._postgres.url()]
+            return ["--store", self._postgres.new_store() if empty else self._postgres_store]
         return ["--store", self.machine.scratch("sessions.db")] if empty else []
 
     @functools.cached_property
     def _postgres(self) -> Postgres:
         return self.cleanup.enter_context(Postgres(fsync="on", shared_buffers="128MB"))
+
+    @functools.cached_property
+    def _postgres_store(self) -> str:
+        return self._postgres.new_store()
 
     @functools.cached_property
     def library(self) -> Path:
