@@ -35,13 +35,12 @@ const TAKE: &str = "
 const RELEASE: &str = "
     UPDATE acpkit_sessions SET holder = NULL, claim = NULL WHERE id = $1 AND claim = $2
     RETURNING set_config('synchronous_commit', 'off', true)";
+const RENEW: &str = "UPDATE acpkit_sessions SET holder = $1 WHERE id = ANY ($2) AND claim = ANY ($3)";
 
 pub(super) struct Claims {
     server: Arc<Server>,
-    /// The key of this host's advisory lock.
-    key: i64,
-    /// The connection that holds the lock.
-    presence: tokio::sync::Mutex<Option<ClientWrapper>>,
+    /// The connection that holds this host's advisory lock, and the lock's key.
+    presence: tokio::sync::Mutex<Option<(ClientWrapper, i64)>>,
     held: Mutex<HashMap<SessionId, i64>>,
     /// Claims that have ended, though the server could not be told.
     unreleased: Mutex<Vec<(SessionId, i64)>>,
@@ -56,7 +55,7 @@ struct Held {
 impl Claims {
     pub(super) fn start(server: Arc<Server>) -> Arc<Self> {
         let (presence, held, unreleased) = Default::default();
-        let claims = Arc::new(Self { server, key: rand::random(), presence, held, unreleased });
+        let claims = Arc::new(Self { server, presence, held, unreleased });
         let alive = Arc::downgrade(&claims);
         tokio::spawn(async move {
             loop {
@@ -79,32 +78,38 @@ impl Claims {
             Entry::Vacant(free) => *free.insert(rand::random()),
         };
         let held = Held { claims: self.clone(), session: session.clone(), number };
-        self.attend().await?;
+        let key = self.attend().await?;
         let mut waits = RETRY_MS.into_iter().map(Duration::from_millis);
-        while !self.server.rows(TAKE, &[&session.as_str(), &self.key, &number]).await?.iter().any(|row| row.get(0)) {
+        while !self.server.rows(TAKE, &[&session.as_str(), &key, &number]).await?.iter().any(|row| row.get(0)) {
             sleep(waits.next().ok_or_else(|| StoreError::Busy(session.clone()))?).await;
         }
         Ok(Box::new(held))
     }
 
-    /// Takes this host's lock, unless it has it.
-    async fn attend(&self) -> Result<(), StoreError> {
+    /// Takes this host's lock, unless it has it, and returns its key.
+    async fn attend(&self) -> Result<i64, StoreError> {
         let mut presence = self.presence.lock().await;
-        if presence.as_ref().is_none_or(|client| client.is_closed()) {
-            let client = Client::take(self.server.connection().await?);
-            let sql = format!("{LAPSE}; SELECT pg_advisory_lock({})", self.key);
-            let locked = timeout(NO_PULSE, client.batch_execute(&sql))
-                .await
-                .map_err(|_| self.server.failed("it does not answer"))?;
-            locked.map_err(|error| self.server.failed(&text::causes(&error)))?;
-            *presence = Some(client);
+        if let Some((_, key)) = presence.as_ref().filter(|(client, _)| !client.is_closed()) {
+            return Ok(*key);
         }
-        Ok(())
+        // A new key each time, since the old one would revive the claims whose release a crash has undone.
+        let key: i64 = rand::random();
+        let client = Client::take(self.server.connection().await?);
+        let (ids, numbers): (Vec<String>, Vec<i64>) =
+            lock(&self.held).iter().map(|(id, number)| (id.as_str().to_owned(), *number)).unzip();
+        let arrive = async {
+            client.batch_execute(&format!("{LAPSE}; SELECT pg_advisory_lock({key})")).await?;
+            client.execute(RENEW, &[&key, &ids, &numbers]).await
+        };
+        let arrived = timeout(NO_PULSE, arrive).await.map_err(|_| self.server.failed("it does not answer"))?;
+        arrived.map_err(|error| self.server.failed(&text::causes(&error)))?;
+        *presence = Some((client, key));
+        Ok(key)
     }
 
     async fn beat(&self) {
         let mut presence = self.presence.lock().await;
-        if let Some(client) = &*presence
+        if let Some((client, _)) = &*presence
             && !matches!(timeout(NO_PULSE, client.batch_execute("")).await, Ok(Ok(())))
         {
             *presence = None;
