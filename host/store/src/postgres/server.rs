@@ -31,6 +31,10 @@ impl Server {
     /// Connects to nothing yet. `password` is used if the URL has none.
     pub(super) fn new(url: &str, password: Option<&str>) -> Result<Self, StoreError> {
         let invalid = |why: String| StoreError::Backend(format!("cannot use that PostgreSQL URL: {why}"));
+        // The rest of such a password would be taken for the host's name, and so be looked up and shown.
+        if url.matches('@').count() > 1 {
+            return Err(invalid("write `@` in a user's name or a password as `%40`".into()));
+        }
         // Whenever we use TLS, we verify the certificate and its name.
         let url = url.replace("sslmode=verify-full", "sslmode=require");
         let mut config: Config = url.parse().map_err(|error| invalid(text::causes(&error)))?;
@@ -81,7 +85,11 @@ impl Server {
     pub(super) async fn connection(&self) -> Result<Client, StoreError> {
         match tokio::time::timeout(PATIENCE, self.pool.get()).await {
             Ok(Ok(client)) => Ok(client),
-            Ok(Err(PoolError::Backend(error))) => Err(self.failed(&text::causes(&error))),
+            Ok(Err(PoolError::Backend(error))) => {
+                let why = text::causes(&error);
+                let remedy = " (trust its authority with SSL_CERT_FILE, or do without TLS by `sslmode=disable`)";
+                Err(self.failed(&format!("{why}{}", if why.contains("TLS") { remedy } else { "" })))
+            }
             Ok(Err(error)) => Err(self.failed(&error.to_string())),
             Err(_) => Err(self.failed("it does not answer")),
         }
@@ -91,8 +99,16 @@ impl Server {
         self.with(async |client| client.query(&client.prepare_cached(sql).await?, values).await).await
     }
 
-    /// Creates the tables if there are none. Fails if they are too new.
+    /// Creates the tables if there are none. Fails if they are too new, or the server is unfit.
     pub(super) async fn set_up(&self) -> Result<(), StoreError> {
+        let unfit = "SELECT WHERE current_setting('server_version_num')::int < 140000
+                     OR getdatabaseencoding() NOT IN ('UTF8', 'SQL_ASCII')";
+        if !self.rows(unfit, &[]).await?.is_empty() {
+            return Err(StoreError::Backend(format!(
+                "{} must be version 14 or later, with a database in UTF8",
+                self.name
+            )));
+        }
         let version = self.with(async |client| {
             let transaction = client.transaction().await?;
             transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&CREATION_LOCK]).await?;
