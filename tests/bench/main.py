@@ -50,7 +50,7 @@ def parse() -> argparse.Namespace:
     add("--only", nargs="+", default=[], choices=[*GROUPS, *MEASURES, *INTERFACES], metavar="NAME")
     add("--quick", action="store_true", help="only the usual sizes, and fewer repeats")
     add("--tiny", action="store_true", help="sizes too small to mean anything, to test the benchmark itself")
-    add("--cpu", action="store_true", help="the programs' processor time in place of elapsed time, for a busy machine")
+    add("--cpu", action="store_true", help="processor time in place of elapsed time, but for the library and latency")
     add("--json", type=Path, metavar="FILE", help="also write the figures there")
     add("--tree", type=Path, default=registry, metavar="DIR", help="the files to search (default: Cargo's sources)")
     add("--library", type=Path, metavar="FILE", help="host/benches/library.rs, built (default: Cargo builds it)")
