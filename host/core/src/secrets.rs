@@ -46,6 +46,10 @@ impl Secrets {
         }
     }
 
+    pub fn occur_in(&self, bytes: &[u8]) -> bool {
+        self.known().iter().any(|secret| memmem::find(bytes, secret.as_bytes()).is_some())
+    }
+
     /// Overwrites each known secret with `*`, keeping offsets, and says whether there was one.
     pub fn mask(&self, bytes: &mut [u8]) -> bool {
         self.mask_with(b'*', bytes)

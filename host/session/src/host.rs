@@ -229,13 +229,10 @@ impl Host {
         setup: Setup,
         connect: impl FnOnce(&SessionId) -> Arc<dyn Client>,
     ) -> Result<Arc<Session>, SessionError> {
-        let (mut place, store, fork) = (self.place(&setup)?, &*self.config.store, SessionId::random());
+        let (place, store, fork) = (self.place(&setup)?, &*self.config.store, SessionId::random());
         drop(self.make_room()?);
         self.find(id).await?;
         let archive = self.config.folders.archive(store, id).await?;
-        if place.mcp_servers.is_empty() {
-            place.mcp_servers = archive.state()?.place.mcp_servers;
-        }
         self.config.folders.restore_scratch(&archive, &fork)?;
         archive.copy(store, &fork, self.owner(), Origin::Fork(id.clone()), place).await?;
         self.open_session(&fork, setup, connect(&fork), false).await

@@ -33,9 +33,8 @@ struct Changes {
 }
 
 impl Changes {
-    fn since(records: &[Record], from: u64) -> Self {
-        let events =
-            survivors(records).filter(|(record, alive)| *alive && record.seq >= from).map(|(record, _)| &record.event);
+    fn of(records: &[Record]) -> Self {
+        let events = survivors(records).filter(|(_, alive)| *alive).map(|(record, _)| &record.event);
         let (mut names, mut done) = (HashMap::new(), Vec::<&Decision>::new());
         for event in events {
             match event {
@@ -88,7 +87,7 @@ impl Turn<'_> {
                 most => format!("Give `/rewind` a number of turns from 1 to {most}."),
             });
         };
-        let Changes { files, problems, other } = Changes::since(&log.records().await?, to);
+        let Changes { files, problems, other } = Changes::of(&log.records(to).await?);
         let problems = Problems::new(problems.into());
         let restored = self.restore(files, &problems).await?;
         log.rewind(to).await?;

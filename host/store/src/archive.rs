@@ -159,9 +159,12 @@ impl Archive {
         id: &SessionId,
         owner: Owner,
         origin: Origin,
-        place: Place,
+        mut place: Place,
     ) -> Result<(), StoreError> {
         let mut state = self.state()?;
+        if matches!(origin, Origin::Fork(_)) && place.mcp_servers.is_empty() {
+            place.mcp_servers = state.place.mcp_servers.clone();
+        }
         for event in [Event::Opened { id: id.clone(), owner, origin }, Event::Placed(place)] {
             let seq = self.lines.len() as u64;
             state.apply(seq, &event)?;

@@ -192,18 +192,19 @@ impl Log {
         Ok(records)
     }
 
-    /// Every record, those that are still pending included.
-    pub async fn records(self: &Arc<Self>) -> Result<Vec<Record>, StoreError> {
+    /// The records from number `from` on, those that are still pending included.
+    pub async fn records(self: &Arc<Self>, from: u64) -> Result<Vec<Record>, StoreError> {
         self.commit(Durability::Written).await?;
-        Ok(record::read(&**self.store()?, &self.id, 0).await?.0)
+        Ok(record::read(&**self.store()?, &self.id, from).await?.0)
     }
 
     /// Appends `Rewound`, and folds the log again.
     pub async fn rewind(self: &Arc<Self>, to: u64) -> Result<(), StoreError> {
         self.append(Event::Rewound { to });
+        let mut records = Vec::new();
         // An option may be set meanwhile, so the fold is redone until it has seen every event.
         loop {
-            let records = self.records().await?;
+            records.append(&mut self.records(records.len() as u64).await?);
             let state = State::of(&records)?;
             let mut inner = lock(&self.inner);
             if inner.length == records.len() as u64 {

@@ -109,7 +109,7 @@ async fn read_checked(
     Ok((records, head))
 }
 
-/// Each record of a whole log, with whether it is still part of the conversation after every rewind.
+/// Each record of a log or of its end, with whether it is still part of the conversation after every rewind.
 pub fn survivors(records: &[Record]) -> impl DoubleEndedIterator<Item = (&Record, bool)> {
     let mut alive = vec![true; records.len()];
     let mut undone_from = u64::MAX;

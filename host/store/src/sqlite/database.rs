@@ -1,5 +1,6 @@
 //! The SQL.
 
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,11 +8,11 @@ use acpkit_core::event::{Owner, Rule};
 use acpkit_core::message::Usage;
 use acpkit_core::{Digest, SessionId, private, to_json};
 use rusqlite::types::Value;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::claims;
 use crate::sql::{self, Parameter};
-use crate::{Batch, Durability, Query, StoreError, Summary, Totals};
+use crate::{Batch, Query, StoreError, Summary, Totals};
 
 /// "acpk", which tells our files from other SQLite databases.
 const APPLICATION_ID: i32 = 0x6163_706b;
@@ -61,7 +62,8 @@ impl Error {
 
 pub(super) struct Database {
     connection: Connection,
-    durability: Durability,
+    /// The write-ahead log, which we sync ourselves so that one sync can serve many commits.
+    journal: Option<File>,
 }
 
 impl Database {
@@ -78,12 +80,14 @@ impl Database {
         };
         connection.busy_timeout(PATIENCE)?;
         // The log is read once and then kept as state, so a large page cache would only cost memory.
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256")?;
-        if is_blank(&connection)? {
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -96")?;
+        let journal_mode = || connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0));
+        // A copy that was made with `VACUUM INTO` has lost its mode.
+        if is_blank(&connection)? || journal_mode()? == "delete" {
             // SQLite does not wait for others when it changes its journal mode.
             let _alone = path.map(claims::creation_lock).transpose()?;
+            connection.pragma_update(None, "journal_mode", "WAL")?;
             if is_blank(&connection)? {
-                connection.pragma_update(None, "journal_mode", "WAL")?;
                 let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 transaction.execute_batch(include_str!("schema.sql"))?;
                 transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -91,15 +95,17 @@ impl Database {
                 transaction.commit()?;
             }
         }
-        Ok(Self { connection, durability: Durability::Written })
+        // SQLite takes no lock on this file, so a second descriptor cannot undo one.
+        let journal = connection.path().filter(|path| !path.is_empty()).map(|path| format!("{path}-wal"));
+        Ok(Self { journal: journal.map(|path| File::options().write(true).open(path)).transpose()?, connection })
+    }
+
+    /// Makes every commit so far survive the death of the machine. SQLite itself syncs around each checkpoint.
+    pub(super) fn sync(&self) -> Result<(), Error> {
+        Ok(self.journal.iter().try_for_each(File::sync_data)?)
     }
 
     pub(super) fn append(&mut self, batch: &Batch) -> Result<(), Error> {
-        if self.durability != batch.durability {
-            let level = if batch.durability == Durability::Synced { "FULL" } else { "NORMAL" };
-            self.connection.pragma_update(None, "synchronous", level)?;
-            self.durability = batch.durability;
-        }
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let Summary { id, owner, cwd, additional_directories, title, updated } = &batch.summary;
         let (first, updated) = (batch.first as i64, *updated as i64);
@@ -107,9 +113,8 @@ impl Database {
             "INSERT INTO sessions (id, user, agent, cwd, directories, title, updated, length)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 + ?9) ON CONFLICT DO NOTHING"
         } else {
-            // `updated` always changes, so that even an empty batch is a commit to sync.
             "UPDATE sessions SET user = ?2, agent = ?3, cwd = ?4, directories = ?5, title = ?6,
-             updated = max(?7, updated + (?9 = 0)), length = ?8 + ?9 WHERE id = ?1 AND length = ?8"
+             updated = max(?7, updated), length = ?8 + ?9 WHERE id = ?1 AND length = ?8"
         };
         let (cwd, directories, count) = (cwd.to_string_lossy(), to_json(additional_directories), batch.records.len());
         let values =
@@ -126,8 +131,12 @@ impl Database {
         }
         drop(insert);
         for (digest, content) in &batch.blobs {
-            let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?;
-            insert.execute(params![key, digest.0, content])?;
+            // Written in place, since SQLite would make two copies of a value that is bound.
+            let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, zeroblob(?))")?;
+            if insert.execute(params![key, digest.0, content.len() as i64])? > 0 {
+                let row = transaction.last_insert_rowid();
+                transaction.blob_open(MAIN_DB, c"blobs", c"content", row, false)?.write_at(content, 0)?;
+            }
         }
         if let ([day, input, output, calls @ (1..)], cost) = sql::spending(batch) {
             let sql = "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE

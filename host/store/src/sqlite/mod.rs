@@ -14,7 +14,10 @@ use tokio::sync::oneshot;
 
 use self::claims::Claims;
 use self::database::{Database, Error};
-use crate::{Batch, Claim, Query, Store, StoreError, Summary, Totals};
+use crate::{Batch, Claim, Durability, Query, Store, StoreError, Summary, Totals};
+
+/// How much other work a batch may wait for, so as to share a sync.
+const JOBS_PER_SYNC: usize = 128;
 
 type Job = Box<dyn FnOnce(&mut Opener) + Send>;
 
@@ -28,6 +31,8 @@ pub struct Sqlite {
 struct Opener {
     path: Option<PathBuf>,
     database: Option<Database>,
+    /// Those whose batches are committed, and await the next sync.
+    unsynced: Vec<oneshot::Sender<Result<(), StoreError>>>,
 }
 
 impl Sqlite {
@@ -45,8 +50,11 @@ impl Sqlite {
     fn start(claims: Claims, path: Option<PathBuf>) -> Self {
         let (sender, jobs) = mpsc::channel::<Job>();
         let thread = std::thread::spawn(move || {
-            let mut opener = Opener { database: Database::open(path.as_deref()).ok(), path };
-            jobs.into_iter().for_each(|job| job(&mut opener));
+            let mut opener = Opener { database: Database::open(path.as_deref()).ok(), path, unsynced: Vec::new() };
+            while let Ok(first) = jobs.recv() {
+                [first].into_iter().chain(jobs.try_iter().take(JOBS_PER_SYNC)).for_each(|job| job(&mut opener));
+                opener.sync();
+            }
         });
         Self { worker: Some((sender, thread)), claims }
     }
@@ -55,15 +63,29 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&mut Database) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, StoreError> {
+        self.ask(|opener, reply| drop(reply.send(opener.run(work)))).await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Opener, oneshot::Sender<Result<T, StoreError>>) + Send + 'static,
+    ) -> Result<T, StoreError> {
         let (reply, result) = oneshot::channel();
         if let Some((sender, _)) = &self.worker {
-            let _ = sender.send(Box::new(move |opener| drop(reply.send(opener.run(work)))));
+            let _ = sender.send(Box::new(|opener| job(opener, reply)));
         }
         result.await.unwrap_or_else(|_| Err(StoreError::Backend("the store's thread has ended".into())))
     }
 }
 
 impl Opener {
+    fn sync(&mut self) {
+        if !self.unsynced.is_empty() {
+            let synced = self.run(|database| database.sync());
+            self.unsynced.drain(..).for_each(|reply| drop(reply.send(synced.clone())));
+        }
+    }
+
     fn run<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T, Error>) -> Result<T, StoreError> {
         let path = self.path.as_deref();
         let database = match &mut self.database {
@@ -91,7 +113,11 @@ impl Store for Sqlite {
     }
 
     async fn append(&self, batch: Batch) -> Result<(), StoreError> {
-        self.run(move |database| database.append(&batch)).await
+        let append = move |opener: &mut Opener, reply| match opener.run(|database| database.append(&batch)) {
+            Ok(()) if batch.durability == Durability::Synced => opener.unsynced.push(reply),
+            written => drop(reply.send(written)),
+        };
+        self.ask(append).await
     }
 
     async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError> {

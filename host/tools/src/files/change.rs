@@ -212,7 +212,7 @@ impl Effect for Change {
             _ => Vec::new(),
         };
         for backup in &mut backups {
-            backup.content.take_if(|content| self.files.secrets.mask(content));
+            backup.content.take_if(|content| self.files.secrets.occur_in(content));
         }
         Ok(backups)
     }

@@ -1,5 +1,7 @@
 //! Replacing text in a file. It works on bytes, and none outside a replaced span changes.
 
+use std::borrow::Cow;
+
 use acpkit_core::{Failure, Secrets};
 use memchr::memmem;
 use unicode_normalization::UnicodeNormalization;
@@ -22,10 +24,11 @@ impl Edit {
     ) -> Result<(Vec<u8>, u32), Failure> {
         // No UTF-8 text can match this byte or add it, so each one stays, in order, for its original to go back.
         const HIDDEN: u8 = 0xff;
-        let mut masked = content.to_vec();
-        if !secrets.mask_with(HIDDEN, &mut masked) {
+        if !secrets.occur_in(content) {
             return self.apply(content, max_length);
         }
+        let mut masked = content.to_vec();
+        secrets.mask_with(HIDDEN, &mut masked);
         let (mut edited, replaced) = self.apply(&masked, max_length)?;
         let originals = content.iter().zip(&masked).filter(|(_, shown)| **shown == HIDDEN);
         for (place, (original, _)) in edited.iter_mut().filter(|byte| **byte == HIDDEN).zip(originals) {
@@ -47,7 +50,11 @@ impl Edit {
             return Err(Failure::invalid("the file is UTF-16, and only UTF-8 can be edited"));
         }
         // Models see and write LF. Text that spells out a carriage return is taken literally.
-        let view = if old.contains(&b'\r') { View::exact(content) } else { View::without_cr(content) };
+        let view = if old.contains(&b'\r') || memchr::memchr(b'\r', content).is_none() {
+            View::exact(content)
+        } else {
+            View::without_cr(content)
+        };
         let starts: Vec<_> = memmem::find_iter(&view.text, old).collect();
         let overlaps = |first: usize| memmem::find(&view.text[first + 1..], old).is_some();
         match starts[..] {
@@ -95,15 +102,15 @@ impl Edit {
 }
 
 /// A file's content, perhaps with the CR of each CRLF left out.
-struct View {
-    text: Vec<u8>,
+struct View<'a> {
+    text: Cow<'a, [u8]>,
     /// The places in `text` of the line feeds that lost one.
     stripped: Vec<usize>,
     line_feeds: Vec<usize>,
 }
 
-impl View {
-    fn exact(content: &[u8]) -> Self {
+impl<'a> View<'a> {
+    fn exact(content: &'a [u8]) -> Self {
         Self { text: content.into(), stripped: Vec::new(), line_feeds: Vec::new() }
     }
 
@@ -116,7 +123,7 @@ impl View {
         }
         text.extend_from_slice(&content[copied..]);
         let line_feeds = if stripped.is_empty() { Vec::new() } else { memchr::memchr_iter(b'\n', &text).collect() };
-        Self { text, stripped, line_feeds }
+        Self { text: text.into(), stripped, line_feeds }
     }
 
     /// The place in the content. A CR goes with its line feed.

@@ -1,5 +1,6 @@
 //! Which names are secret or protected. Case is ignored, since the file system may ignore it.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -82,9 +83,14 @@ pub(crate) const PROTECTED_NAMES: [&str; 24] = [
 ];
 
 /// Windows ignores trailing dots and spaces, and reads what follows a colon as a stream of the same file.
-fn folded(name: &OsStr) -> String {
+fn folded(name: &OsStr) -> Cow<'_, str> {
     let name = name.to_string_lossy();
-    name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']).to_lowercase()
+    if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase() && byte != b':')
+        && !name.ends_with(['.', ' '])
+    {
+        return name;
+    }
+    name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']).to_lowercase().into()
 }
 
 pub(crate) fn is_secret_name(name: &OsStr) -> bool {

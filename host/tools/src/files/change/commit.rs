@@ -1,7 +1,7 @@
 //! Changing one file on disk, at one stroke.
 
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::files::workspace::Spot;
 
 /// Held from the last look at a file to its replacement, so that two sessions cannot both pass the check.
 static LAST_LOOK: Mutex<()> = Mutex::new(());
+const PIECE: usize = 64 << 10;
 /// Milliseconds between attempts on a file that another program holds open.
 const WAITS: [u64; 5] = [10, 50, 200, 500, 1000];
 
@@ -40,10 +41,16 @@ pub(super) fn changed(spot: &Spot) -> Failure {
 }
 
 fn check(spot: &Spot, expected: Option<&[u8]>) -> Result<(), Failure> {
-    match current(spot, expected.map_or(0, <[u8]>::len)) {
-        Ok(found) if found.as_deref() == expected => Ok(()),
-        _ => Err(changed(spot)),
-    }
+    let holds = |file, expected: &[u8]| {
+        let (mut file, mut found) = (BufReader::with_capacity(PIECE, file), vec![0; PIECE]);
+        let mut same = |piece: &[u8]| file.read_exact(&mut found[..piece.len()]).is_ok() && found.starts_with(piece);
+        expected.chunks(PIECE).all(&mut same) && file.fill_buf().is_ok_and(<[u8]>::is_empty)
+    };
+    let is_unchanged = match spot.open_file() {
+        Ok(file) => expected.is_some_and(|expected| holds(file, expected)),
+        Err(error) => error.kind() == ErrorKind::NotFound && expected.is_none(),
+    };
+    if is_unchanged { Ok(()) } else { Err(changed(spot)) }
 }
 
 /// Checks the file and creates its folders, before an editor writes it.
