@@ -130,6 +130,11 @@ impl Workspace {
                 let given = text::code(&given.to_string_lossy());
                 return Err(Failure::denied(format!("{given} now leads outside your folder on this server")));
             }
+            let is_forbidden = |path: &PathBuf| real.starts_with(resolve(path));
+            if layout.fence.is_some() && layout.forbidden.iter().chain(credentials).any(is_forbidden) {
+                let given = text::code(&given.to_string_lossy());
+                return Err(Failure::denied(format!("{given} holds credentials or acpkit's own files")));
+            }
             let kind = if wide { RootKind::Wide } else { RootKind::Project };
             roots.push(Arc::new(Root { kind, given, real, anchor }));
         }

@@ -98,7 +98,17 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
             command.args(["--ro-bind-try".as_ref(), path, path].into_iter().filter(|_| !path.starts_with(fence)));
         }
         command.arg("--bind").args([fence, fence]);
-        hide(&mut command, &bounds.hidden.iter().filter(|path| !in_root(path)).filter_map(real).collect());
+        // A root may come to be any folder in the fence, so what is known by its path is covered out here too.
+        let is_there = |path: &PathBuf| path.starts_with(fence) && path.exists();
+        for folder in ways_to(bounds, fence) {
+            command.arg("--bind").args([folder, folder]);
+        }
+        for path in bounds.read_only.iter().filter(|path| is_there(path)) {
+            command.arg("--ro-bind").args([path, path]);
+        }
+        let covered =
+            bounds.hidden.iter().filter_map(|path| is_there(path).then(|| path.clone()).or_else(|| real(path)));
+        hide(&mut command, &covered.collect());
         command.arg("--").arg(program);
     }
     command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--seccomp", "0"]);
@@ -108,12 +118,9 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
     for root in bounds.roots.iter().collect::<BTreeSet<_>>() {
         let writable = bounds.writable && !bounds.read_only.iter().any(|own| root.starts_with(own));
         mount(if writable { "--bind" } else { "--ro-bind" }, root, root);
-        // A mount point cannot be renamed, which pins the way to what is known by its path alone.
-        let by_path = bounds.hidden.iter().chain(&bounds.read_only).filter(|path| writable && path.exists());
-        let folders = by_path
-            .flat_map(|path| path.ancestors().skip(1))
-            .filter(|folder| folder.starts_with(root) && folder != root);
-        folders.collect::<BTreeSet<_>>().into_iter().for_each(|folder| mount("--bind", folder, folder));
+        if writable {
+            ways_to(bounds, root).into_iter().for_each(|folder| mount("--bind", folder, folder));
+        }
     }
     read_only.iter().for_each(|path| mount("--ro-bind", path, path));
     hide(&mut command, &hidden);
@@ -133,6 +140,13 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
     }
     let input = filter().map_err(|error| Failure::failed(format!("cannot build a seccomp filter: {error}")))?;
     Ok(Confined { command, input, aftermath })
+}
+
+/// The folders below `top` that lead to what is known by its path alone. As mount points, they cannot be renamed.
+fn ways_to<'a>(bounds: &'a Bounds, top: &Path) -> BTreeSet<&'a Path> {
+    let by_path = bounds.hidden.iter().chain(&bounds.read_only).filter(|path| path.exists());
+    let folders = by_path.flat_map(|path| path.ancestors().skip(1));
+    folders.filter(|folder| folder.starts_with(top) && *folder != top).collect()
 }
 
 /// The real path of bubblewrap. Never one that a command could have put in one of `roots`.

@@ -222,6 +222,13 @@ impl Effect for Run {
                 let mut bounds =
                     shell.bounds(workspace.real_folders(), writable, &workspace.forbidden, &workspace.protected);
                 bounds.fence = workspace.fence.clone();
+                // A confined command gets its own `/proc` and `/dev`.
+                let is_fenced = |path: &&PathBuf| {
+                    workspace.fence.as_ref().is_some_and(|fence| path.starts_with(fence))
+                        && !path.starts_with("/proc")
+                        && !path.starts_with("/dev")
+                };
+                bounds.hidden.extend(workspace.forbidden.iter().filter(is_fenced).cloned());
                 system::confine(&shell, &program, &bounds, &line)
             })
             .await?;
