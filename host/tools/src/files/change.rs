@@ -87,6 +87,15 @@ pub(super) fn prepare(
     if spot.relative.as_os_str().is_empty() {
         return Err(Failure::denied(format!("{} is the workspace itself", spot.quoted())));
     }
+    let (workspace, real) = (files.workspace()?, spot.real());
+    // A folder above counts too: once it is deleted, a command could put anything in its place.
+    let is_touched = |own: &std::path::PathBuf| real.starts_with(own) || own.starts_with(&real);
+    if workspace.fence.is_some() && !spot.root.is_virtual() && workspace.protected.iter().any(is_touched) {
+        return Err(Failure::denied(format!(
+            "{} holds what this server runs, which no client may change",
+            spot.quoted()
+        )));
+    }
     let files = files.clone();
     Ok(Box::new(Change {
         files,
