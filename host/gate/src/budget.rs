@@ -11,7 +11,7 @@ use acpkit_store::{Summary, Totals};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Gate;
+use crate::{Gate, Seat};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -107,7 +107,7 @@ impl Gate {
     async fn ask_to_go_on(&self, budget: &str, most: f64, user: &str) -> Result<(), Fault> {
         let why = format!("the budget `{budget}` ({most}) is used up");
         let exhausted = Fault::Exhausted(format!("{why}; raise it under [budgets] in config.toml"));
-        if !self.config.budgets.ask {
+        if !self.config.budgets.ask || self.seat == Seat::Remote {
             return Err(exhausted);
         }
         let card = Card::notice(&format!("Go on? ({why})"), CardStatus::Pending);

@@ -45,7 +45,7 @@ impl GateConfig {
 
 pub struct Gate {
     pub config: Arc<GateConfig>,
-    seat: Seat,
+    pub(crate) seat: Seat,
     pub log: Arc<Log>,
     pub client: Arc<dyn Client>,
     /// Everything that the turn has spawned. The turn ends when this is empty.
