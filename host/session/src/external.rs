@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use acpkit_core::event::McpDescriptor;
 use acpkit_core::manifest::Capability;
-use acpkit_core::text;
 use acpkit_core::tool::Tool;
+use acpkit_core::{private, text};
 use acpkit_graph::{Problems, ToolSource};
 use acpkit_store::Log;
 use acpkit_tools::mcp::{McpServer, McpServers, Status, Transport};
@@ -41,7 +41,14 @@ impl ExternalTools {
         servers.retain(|server| {
             withheld.is_none() && !log.is_rehearsal() && !matches!(server.transport, Transport::Acp { .. })
         });
-        let servers = McpServers::connect(servers, &config.environment, &log.state(|state| state.place.cwd.clone()));
+        let mut cwd = log.state(|state| state.place.cwd.clone());
+        if host.remote.is_some() && !servers.is_empty() {
+            // A command is not confined, and many take code from the folder that they start in.
+            cwd = config.folders.scratch.join("mcp");
+            // If this fails, so does each command, with a card.
+            let _ = private::create_folder(&cwd);
+        }
+        let servers = McpServers::connect(servers, &config.environment, &cwd);
         Self { host: host.clone(), log: log.clone(), servers, withheld, problems: Arc::default() }
     }
 
