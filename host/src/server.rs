@@ -95,9 +95,15 @@ impl Runtime {
         if !root.is_dir() {
             return Err(Error::in_file(&root, "it is not a directory"));
         }
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_wide = root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root));
         let access = match (&given.token_env, &given.tokens) {
+            (Some(_), _) if is_wide && given.root.is_relative() => {
+                let why = "it is the home folder or above; choose a --root, or give this one's absolute path";
+                return Err(Error::in_file(&root, why));
+            }
             (Some(name), _) => Access::Token(token(name, self.variable(name).cloned())?),
-            (None, Some(file)) => match self.shell().exposes(&root) {
+            (None, Some(file)) => match self.shell().exposes(&root.join("user")) {
                 Some(folder) => {
                     let why = format!(
                         "every user's commands can read {}; choose a --root elsewhere, such as in /srv",
