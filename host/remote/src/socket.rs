@@ -63,7 +63,11 @@ where
         };
         let mut socket = sink.reunite(source).expect("they were split above");
         let farewell = async {
-            socket.close(code.map(|code| CloseFrame { code, reason: why.as_str().into() })).await.ok()?;
+            match code {
+                Some(code) => socket.close(Some(CloseFrame { code, reason: why.as_str().into() })).await.ok()?,
+                // The library has queued the answer to a close.
+                None => socket.flush().await.ok()?,
+            }
             if code == Some(CloseCode::Size) {
                 // Closing on unread bytes would reset the connection, and the peer would never see why.
                 return tokio::io::copy(socket.get_mut(), &mut tokio::io::sink()).await.ok();
