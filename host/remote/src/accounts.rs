@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use acpkit_core::{Digest, lock, private, random_id, text};
@@ -43,6 +44,8 @@ pub(crate) struct Accounts {
     options: ServerOptions,
     is_public: bool,
     by_token: Mutex<HashMap<Digest, Arc<Account>>>,
+    /// Whether the file named nobody when it was last read.
+    was_empty: AtomicBool,
     /// The file of a generated token.
     generated: Option<PathBuf>,
 }
@@ -55,7 +58,8 @@ impl Accounts {
         address: SocketAddr,
         is_public: bool,
     ) -> Result<Self, String> {
-        let mut accounts = Self { host, options, is_public, by_token: Mutex::default(), generated: None };
+        let mut accounts =
+            Self { host, options, is_public, by_token: Mutex::default(), was_empty: false.into(), generated: None };
         let (name, token) = match &accounts.options.access {
             Access::File(_) => return accounts.refresh().map(|()| accounts),
             Access::Token(token) => (format!("token:{}", &Digest::of(token).to_string()[..16]), token.clone()),
@@ -87,6 +91,10 @@ impl Accounts {
     pub(crate) fn refresh(&self) -> Result<(), String> {
         let Access::File(path) = &self.options.access else { return Ok(()) };
         let now = self.read(path).map_err(|why| format!("cannot use {}: {why}", path.display()))?;
+        // An editor empties a file before it writes it, so that counts only when it is seen twice.
+        if !self.was_empty.swap(now.is_empty(), Relaxed) && now.is_empty() {
+            return Ok(());
+        }
         let mut known = lock(&self.by_token);
         for (digest, account) in std::mem::replace(&mut *known, now) {
             if known.get(&digest).is_none_or(|kept| !Arc::ptr_eq(kept, &account)) {
@@ -125,8 +133,7 @@ impl Accounts {
                 return Err(format!("`{name}` and `{}` have the same token", other.host.user()));
             }
         }
-        // An editor empties a file before it writes it.
-        if accounts.is_empty() { Err("it names no user".into()) } else { Ok(accounts) }
+        Ok(accounts)
     }
 
     fn check(&self, token: &str) -> Result<(), String> {
