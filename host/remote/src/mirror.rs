@@ -217,6 +217,9 @@ impl Mirror {
 
     /// Shows the editor one of the server's messages, or returns the refusal of it.
     async fn deliver(&self, mut message: Value) -> Option<Value> {
+        // Some parsers would take `Method` for `method`.
+        let is_known = |name: &str| matches!(name, "jsonrpc" | "id" | "method" | "params" | "result" | "error");
+        message.as_object_mut()?.retain(|name, _| is_known(name));
         let id = message.get("id").cloned();
         match (message.get("method").map(|method| method.as_str().unwrap_or_default()), id) {
             (None, Some(id)) => {
