@@ -234,3 +234,11 @@ class Remotes:
         if initialize:
             client.initialize()
         return client
+
+    def mirror_failure(self, *servers: Endpoint | str, **options: Any) -> str:
+        """Why a mirror cannot connect. It must say so to the editor, and again as it exits with 1."""
+        client = self.mirror(*servers, initialize=False, **options)
+        message = client.call("initialize", {"protocolVersion": 1}).error.message
+        assert client.close() == 1
+        assert message in client.stderr
+        return message
