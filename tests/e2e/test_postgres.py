@@ -85,12 +85,12 @@ def test_many_processes_can_be_the_first_to_use_a_database(database, cli):
     assert sorted(it["id"] for it in json.loads(cli("sessions", "list", "--json").stdout)) == sorted(made)
 
 
-def test_each_schema_is_a_store_of_its_own(database, postgres, cli):
-    postgres.sql("create schema chosen")
-    chosen = ("--store", f"{postgres.url()}?options=-csearch_path%3Dchosen")
-    session = json.loads(cli("prompt", "survey", "x", "--json", *chosen).stdout)["session"]
-    assert postgres.sql("select id from chosen.acpkit_sessions") == [session]
-    assert json.loads(cli("sessions", "list", "--json").stdout) == []
+def test_each_schema_is_a_store_of_its_own(postgres, cli):
+    for name in ("first", "second"):
+        postgres.sql(f"create schema {name}")
+        store = f"{postgres.url()}?options=-csearch_path%3D{name},first"
+        session = json.loads(cli("prompt", "survey", "x", "--json", "--store", store).stdout)["session"]
+        assert postgres.sql(f"select id from {name}.acpkit_sessions") == [session]
 
 
 @pytest.mark.parametrize("form", ["postgresql://", "PGPASSWORD", "socket"])
@@ -270,7 +270,7 @@ def encrypting(certificates):
 
 def named(server, host, options=""):
     """The URL of the server, as if it had this name. No name is looked up."""
-    return server.url().replace("127.0.0.1", host) + f"?hostaddr=127.0.0.1{options}"
+    return server.new_store().replace("127.0.0.1", host) + f"?hostaddr=127.0.0.1{options}"
 
 
 def test_every_connection_to_a_named_server_is_encrypted(encrypting, certificates, coder):
@@ -299,5 +299,6 @@ def test_a_named_server_without_tls_is_refused_unless_the_url_allows_it(postgres
 
 
 def test_on_loopback_tls_is_used_only_when_the_url_requires_it(encrypting, cli):
-    cli("sessions", "list", "--store", encrypting.url())
-    assert "certificate" in cli("sessions", "list", "--store", f"{encrypting.url()}?sslmode=require", status=1).stderr
+    store = encrypting.new_store()
+    cli("sessions", "list", "--store", store)
+    assert "certificate" in cli("sessions", "list", "--store", f"{store}?sslmode=require", status=1).stderr
