@@ -3,7 +3,6 @@
 import json
 import signal
 import socket
-import ssl
 import stat
 import subprocess
 from types import SimpleNamespace
@@ -348,7 +347,8 @@ def test_with_a_certificate_every_route_needs_tls(remotes, model, pem):
     with pytest.raises((InvalidMessage, ConnectionError)):
         server.upgrade(bearer(server.token))
 
-    server.url, server.tls = secure, ssl.create_default_context(cafile=pem.authority.cert)
+    server.url = secure
+    server.trust(pem.authority.cert)
     assert server.get("/healthz").text == "ok\n"
     model.script("Hello.")
     assert server.connect().new_session().prompt("Hi.").text == "Hello."
@@ -384,7 +384,7 @@ def test_no_agent_can_read_the_servers_key(remotes, model, machine, pem, workspa
     machine.write({"identity": pem.server.key.read_text(), "notes": "public"})
     identity = SimpleNamespace(cert=pem.server.cert, key=workspace / "identity")
     server = serve_tls(remotes, identity, "--approve", "all", model=model)
-    server.tls = ssl.create_default_context(cafile=pem.authority.cert)
+    server.trust(pem.authority.cert)
     driver = Driver(server.connect(), model)
     assert not driver.call("read_file", file_path="identity").ok
     seen = driver.run("cat identity notes").text

@@ -225,6 +225,17 @@ def test_a_workspace_among_the_servers_own_files_shows_none_of_them(remotes, mod
     assert "PRIVATE" not in json.dumps(client.log)
 
 
+def test_commands_work_in_a_workspace_that_holds_the_data_folder(remotes, model, machine, workspace, compile_cache):
+    machine.write({"notes": "public", "var/own/notes": "PRIVATE"})
+    (workspace / "var/own/cache").symlink_to(compile_cache)
+    env = {"ACPKIT_HOME": str(workspace / "var/own")}
+    server = remotes.serve("coder", "--approve", "all", model=model, env=env, token=TOKENS["red"])
+    seen = Driver(server.connect(), model).run("cat notes var/own/notes; touch var/new").text
+    assert "public" in seen
+    assert "PRIVATE" not in seen
+    assert (workspace / "var/new").exists()
+
+
 def test_users_of_one_folder_share_neither_sessions_memories_nor_standing_approvals(remotes, model):
     servers = {name: remotes.serve("coder", model=model, token=token) for name, token in TOKENS.items()}
     red = Driver(servers["red"].connect(permission=choose("allow_workspace")), model)

@@ -100,7 +100,7 @@ class Reply:
 
 
 class Endpoint:
-    """Any server's WebSocket URL. `tls` is what its clients trust, and `token` what they send unless told otherwise."""
+    """Any server's WebSocket URL. `token` is what its clients send unless told otherwise."""
 
     def __init__(self, url: str, workspace: Path, token: str | None = None) -> None:
         self.url, self.workspace, self.token = url, workspace, token
@@ -108,6 +108,11 @@ class Endpoint:
         self.host, self.port, self.path = parts.hostname, parts.port, parts.path
         self.tls: ssl.SSLContext | None = None
         self._clients: list[Client] = []
+
+    def trust(self, authority: Path) -> None:
+        self.tls = ssl.create_default_context(cafile=authority)
+        # The client reads and writes on two threads, which TLS 1.3's session tickets now and then trip up.
+        self.tls.maximum_version = ssl.TLSVersion.TLSv1_2
 
     def get(self, path: str, headers: Mapping[str, str] | None = None, method: str = "GET") -> Reply:
         """A plain HTTP request, with no token unless `headers` has one."""
