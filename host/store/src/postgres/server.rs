@@ -112,8 +112,7 @@ impl Server {
         let version = self.with(async |client| {
             let transaction = client.transaction().await?;
             transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&CREATION_LOCK]).await?;
-            let exists =
-                "SELECT FROM pg_tables WHERE tablename = 'acpkit_format' AND schemaname = ANY (current_schemas(false))";
+            let exists = "SELECT FROM pg_tables WHERE tablename = 'acpkit_format' AND schemaname = current_schema()";
             if transaction.query(exists, &[]).await?.is_empty() {
                 transaction.batch_execute(include_str!("schema.sql")).await?;
             }
