@@ -242,8 +242,8 @@ impl Runtime {
     }
 
     /// Where `push` and `pull` go.
-    pub fn registries(&self) -> Registries {
-        Registries::new(&self.home.cache, self.gate.limits.component_mib)
+    pub fn registries(&self) -> Registries<'_> {
+        Registries::new(&self.home.cache, &self.sandbox, self.gate.limits.component_mib)
     }
 
     /// A file's bytes, unless it is too large to be a component.

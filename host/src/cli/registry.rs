@@ -16,8 +16,6 @@ pub(crate) async fn push(file: &Path, reference: &str) -> Result {
 pub(crate) async fn pull(reference: &str, output: Option<PathBuf>) -> Result {
     let runtime = in_memory(Options::default())?;
     let Pulled { pinned, component } = runtime.registries().pull(reference).await?;
-    // This compiles it too, so that an editor's first start is as quick as the rest.
-    runtime.load_bytes(reference.as_ref(), &component).await?;
     if let Some(path) = output {
         std::fs::write(&path, component).map_err(|error| Error::writing(&path, error))?;
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use acpkit_core::manifest::Manifest;
 use acpkit_core::{Digest, net, text};
+use acpkit_sandbox::Sandbox;
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -33,8 +34,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const PIECE: usize = 256 << 10;
 
 /// Pushes and pulls, with the credentials that Docker has stored.
-pub struct Registries {
+pub struct Registries<'a> {
     cache: Cache,
+    sandbox: &'a Sandbox,
     max_mib: u64,
 }
 
@@ -42,13 +44,13 @@ pub struct Registries {
 pub struct Pulled {
     /// The reference that will always mean these bytes.
     pub pinned: String,
-    /// They match the registry's digest, and have not been checked otherwise.
+    /// They match the registry's digest, and have been compiled.
     pub component: Vec<u8>,
 }
 
-impl Registries {
-    pub(crate) fn new(cache: &Path, max_mib: u64) -> Self {
-        Self { cache: Cache::under(cache), max_mib }
+impl<'a> Registries<'a> {
+    pub(crate) fn new(cache: &Path, sandbox: &'a Sandbox, max_mib: u64) -> Self {
+        Self { cache: Cache::under(cache), sandbox, max_mib }
     }
 
     pub(crate) async fn cached_or_pulled(&self, reference: &Reference) -> Result<Vec<u8>, Error> {
@@ -105,6 +107,8 @@ impl Registries {
                 "the registry sent other bytes than {SCHEME}{reference} has; try again"
             )));
         }
+        // What cannot run must not replace what can. This also makes an editor's first start as quick as the rest.
+        self.sandbox.load(&component).await.map_err(|error| unusable(error.to_string()))?;
         let pinned = reference.clone_with_digest(digest);
         self.cache.put([reference, &pinned], hash, &component)?;
         Ok(Pulled { pinned: format!("{SCHEME}{pinned}"), component })
