@@ -172,7 +172,7 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Error> {
 }
 
 fn credentials(registry: &str) -> RegistryAuth {
-    use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
+    use CredentialRetrievalError::{ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured};
     // Docker keeps those of its own hub under an older name.
     match docker_credential::get_credential(if registry == "docker.io" {
         "https://index.docker.io/v1/"
@@ -181,7 +181,8 @@ fn credentials(registry: &str) -> RegistryAuth {
     }) {
         Ok(DockerCredential::UsernamePassword(name, password)) => RegistryAuth::Basic(name, password),
         Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic(TOKEN_USER.into(), token),
-        Err(ConfigNotFound | NoCredentialConfigured) => RegistryAuth::Anonymous,
+        // A missing file is reported as one that cannot be read.
+        Err(ConfigNotFound | ConfigReadError | NoCredentialConfigured) => RegistryAuth::Anonymous,
         // What is public can still be pulled.
         Err(error) => {
             if !matches!(&error, HelperFailure { stdout, .. } if stdout.contains("credentials not found")) {
@@ -196,16 +197,22 @@ fn credentials(registry: &str) -> RegistryAuth {
 }
 
 fn explain(action: &str, reference: &Reference, error: OciDistributionError) -> Error {
-    use OciDistributionError::{AuthenticationFailure, RegistryError, ServerError, UnauthorizedError};
+    use OciDistributionError::{AuthenticationFailure, RegistryError, RequestError, ServerError, UnauthorizedError};
     use OciErrorCode::{Denied, ManifestUnknown, NameUnknown, Unauthorized};
     let code =
         if let RegistryError { envelope, .. } = &error { envelope.errors.first().map(|it| &it.code) } else { None };
-    let why = match (&error, code) {
-        (AuthenticationFailure(_) | UnauthorizedError { .. } | ServerError { code: 401 | 403, .. }, _)
-        | (_, Some(Unauthorized | Denied)) => {
+    let status = match &error {
+        ServerError { code, .. } => Some(*code),
+        RequestError(error) => error.status().map(|status| status.as_u16()),
+        _ => None,
+    };
+    let why = match (&error, status, code) {
+        (AuthenticationFailure(_) | UnauthorizedError { .. }, ..)
+        | (_, Some(401 | 403), _)
+        | (.., Some(Unauthorized | Denied)) => {
             format!("the registry refused; check the name, and run `docker login {}`", reference.registry())
         }
-        (_, Some(ManifestUnknown | NameUnknown)) => {
+        (.., Some(ManifestUnknown | NameUnknown)) => {
             return Error::Usage(format!("there is no {SCHEME}{reference}; check the name, and the tag or digest"));
         }
         _ => text::one_line(&text::causes(&error), 500),
