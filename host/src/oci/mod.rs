@@ -68,7 +68,7 @@ impl<'a> Registries<'a> {
     async fn fetch(&self, reference: &Reference) -> Result<Pulled, Error> {
         let failed = |error| explain("pull", reference, error);
         let unusable = |why: String| Error::Usage(format!("{SCHEME}{reference} {why}"));
-        let (client, credentials) = connect(reference)?;
+        let (client, credentials) = connect(reference, Some(PATIENCE))?;
         let (manifest, digest) = client.pull_manifest(reference, &credentials).await.map_err(failed)?;
         let layer = match &manifest {
             OciManifest::Image(image) if image.config.media_type == CONFIG_TYPE => image.layers.first(),
@@ -122,7 +122,10 @@ impl<'a> Registries<'a> {
         }
         let failed = |error| explain("push", reference, error);
         let (imports, exports) = acpkit_sandbox::interfaces(&component);
-        let layer = ImageLayer::new(component, LAYER_TYPE.into(), None);
+        // Other tools save a layer under this name.
+        let file = format!("{}.wasm", reference.repository().rsplit('/').next().unwrap_or_default());
+        let title = [("org.opencontainers.image.title".to_owned(), file)];
+        let layer = ImageLayer::new(component, LAYER_TYPE.into(), Some(title.into()));
         let digest = layer.sha256_digest();
         let config = json!({
             "created": jiff::Timestamp::now().to_string(),
@@ -138,7 +141,8 @@ impl<'a> Registries<'a> {
         let mut manifest = OciImageManifest::build(std::slice::from_ref(&layer), &config, Some(labels.into()));
         manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
 
-        let (client, credentials) = connect(reference)?;
+        // Sending counts as waiting to read, so a timeout would end any slow upload.
+        let (client, credentials) = connect(reference, None)?;
         client.auth(reference, &credentials, RegistryOperation::Push).await.map_err(failed)?;
         if !client.blob_exists(reference, &digest).await.map_err(failed)? {
             let size = layer.data.len() as u64;
@@ -156,7 +160,7 @@ impl<'a> Registries<'a> {
     }
 }
 
-fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Error> {
+fn connect(reference: &Reference, read_timeout: Option<Duration>) -> Result<(Client, RegistryAuth), Error> {
     let registry = reference.registry();
     let is_local = net::is_loopback(registry.rsplit_once(':').map_or(registry, |(host, _)| host));
     net::prepare_tls();
@@ -165,7 +169,7 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Error> {
         user_agent: net::USER_AGENT,
         use_monolithic_push: true,
         connect_timeout: Some(PATIENCE / 3),
-        read_timeout: Some(PATIENCE),
+        read_timeout,
         ..ClientConfig::default()
     });
     Ok((client.map_err(|error| Error::Failed(text::causes(&error)))?, credentials(registry)))
