@@ -330,8 +330,12 @@ impl Runtime {
             .chain(&self.private_files)
             .cloned();
         let codex = self.env.get("CODEX_HOME").map(|folder| Path::new(folder).join("auth.json"));
-        let named =
-            named.chain(codex).chain(store.iter().flat_map(beside)).filter_map(|path| std::path::absolute(path).ok());
+        let docker = self.env.get("DOCKER_CONFIG").map(|folder| Path::new(folder).join("config.json"));
+        let named = named
+            .chain(codex)
+            .chain(docker)
+            .chain(store.iter().flat_map(beside))
+            .filter_map(|path| std::path::absolute(path).ok());
         let mut forbidden: Vec<_> = [config, data.clone(), cache].into_iter().chain(named).collect();
         forbidden.dedup();
         let protected = lock(&self.loaded).iter().cloned().chain(std::env::current_exe()).collect();
