@@ -10,6 +10,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider as _;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::Level;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -20,7 +21,8 @@ use crate::Result;
 /// How long a collector may hold up the exit.
 const LAST_EXPORT: Duration = Duration::from_secs(3);
 /// At their lower levels these log whole messages, and headers with tokens.
-const TALKATIVE: [&str; 4] = ["tungstenite", "tokio_postgres", "oci_client", "opentelemetry"];
+const TALKATIVE: [&str; 6] =
+    ["agent_client_protocol", "rmcp", "tungstenite", "tokio_postgres", "oci_client", "opentelemetry"];
 
 /// Exports the last spans when dropped.
 pub(crate) struct Exporting(Option<SdkTracerProvider>);
@@ -49,14 +51,14 @@ pub(crate) fn start(is_server: bool) -> Result<Exporting> {
 
 fn logs(is_server: bool) -> Result<Box<dyn Layer<Registry> + Send + Sync>> {
     let usual = || {
-        let targets = ["acpkit", "guest"].into_iter().chain(is_server.then_some(TURNS));
+        let targets = ["acpkit", "guest", "opentelemetry"].into_iter().chain(is_server.then_some(TURNS));
         Targets::from_iter(targets.map(|target| (target, LevelFilter::INFO)))
     };
     let filter = variable("ACPKIT_LOG").map_or_else(|| Ok(usual()), |levels| levels.parse());
     let filter =
         filter.map_err(|error| Error::Usage(format!("ACPKIT_LOG takes levels such as `warn,guest=off`: {error}")))?;
-    let filter =
-        filter.with_targets(TALKATIVE.map(|target| (target, LevelFilter::ERROR))).with_target(SPANS, LevelFilter::OFF);
+    let quiet = TALKATIVE.map(|target| (target, filter.would_enable(target, &Level::ERROR).then_some(Level::ERROR)));
+    let filter = filter.with_targets(quiet).with_target(SPANS, LevelFilter::OFF);
     let lines = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
     let usual = if is_server && !io::stderr().is_terminal() { "json" } else { "text" };
     let lines = match variable("ACPKIT_LOG_FORMAT").as_deref().unwrap_or(usual) {
