@@ -9,11 +9,12 @@ use acpkit_core::message::{Part, ToolCall};
 use acpkit_core::{Failure, random_id, text, to_json};
 use async_trait::async_trait;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ElicitationAction, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotificationParam, ClientResult, ElicitRequest,
+    ElicitationAction, Implementation, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities,
+    ServerConfig, ServerRequest, Tool,
 };
-use rmcp::service::{ElicitationMode, RequestContext, ServerInitializeError};
-use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceExt};
+use rmcp::service::{ElicitationMode, PeerRequestOptions, RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceError, ServiceExt};
 use serde_json::{Value, json};
 use similar::TextDiff;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -53,14 +54,22 @@ pub async fn serve_mcp(
         )
     });
     tracing::info!(session = %session.id(), "serving over MCP");
-    let server =
-        McpServer { tools: tools.collect(), session: session.clone(), user, one_at_a_time: Default::default() };
+    let server = McpServer {
+        tools: tools.collect(),
+        session: session.clone(),
+        user: user.clone(),
+        one_at_a_time: Default::default(),
+    };
     match server.serve((reader, writer)).await {
         Ok(running) => drop(running.waiting().await),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(Error::Failed(format!("the client did not start as MCP requires: {error}"))),
     }
     session.cancel().await;
+    // Clients start their servers whether or not they will call them.
+    if user.peer.get().is_none() {
+        host.delete_session(session.id()).await?;
+    }
     Ok(())
 }
 
@@ -128,9 +137,25 @@ fn block(part: &Part) -> Option<Value> {
     })
 }
 
+/// Dropping the future withdraws the question.
+async fn ask(peer: Peer<RoleServer>, question: ElicitRequest) -> Result<ClientResult, ServiceError> {
+    let asked =
+        peer.send_cancellable_request(ServerRequest::ElicitRequest(question), PeerRequestOptions::no_options()).await?;
+    let (id, (answered, outcome)) = (asked.id.clone(), tokio::sync::oneshot::channel());
+    tokio::spawn(async move {
+        if outcome.await.is_err() {
+            let _ = peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await;
+        }
+    });
+    let reply = asked.await_response().await;
+    let _ = answered.send(());
+    reply
+}
+
 /// Whoever is behind the MCP client. They can be asked things if it takes elicitations.
 #[derive(Default)]
 struct McpUser {
+    /// Set by the first call.
     peer: OnceLock<Peer<RoleServer>>,
 }
 
@@ -169,10 +194,12 @@ impl Client for McpUser {
         let request = json!({"mode": "form", "message": acpkit_acp::defuse(message), "requestedSchema": schema});
         let request = serde_json::from_value(request)
             .map_err(|_| Failure::invalid("a form's fields must be strings, numbers, booleans or lists of choices"))?;
-        let reply = peer
-            .create_elicitation(request)
+        let ClientResult::ElicitResult(reply) = ask(peer.clone(), ElicitRequest::new(request))
             .await
-            .map_err(|error| Failure::failed(format!("the client could not ask: {error}")))?;
+            .map_err(|error| Failure::failed(format!("the client could not ask: {error}")))?
+        else {
+            return Err(Failure::failed("the client did not answer as MCP requires"));
+        };
         Ok(match reply.action {
             ElicitationAction::Accept => {
                 FormReply::Accepted(reply.content.filter(Value::is_object).unwrap_or(json!({})))
