@@ -70,7 +70,8 @@ pub(crate) fn replied(span: &Span, reply: &Arc<Message>, usage: Usage, secrets: 
 fn messages(messages: &[Arc<Message>], secrets: &Secrets) -> String {
     let part = |message: &Message, part: &Part| match part {
         Part::Call(call) => {
-            Some(json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}))
+            let arguments = serde_json::from_str::<Value>(&call.arguments).unwrap_or_else(|_| json!(call.arguments));
+            Some(json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}))
         }
         Part::Thought(thought) => Some(json!({"type": "reasoning", "content": thought.text})),
         _ if message.role == Role::Tool => {
