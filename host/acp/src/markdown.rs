@@ -11,6 +11,16 @@ const PENDING_SPACE: char = '\0';
 /// How much of a line decides what kind of line it is, and how much may be held back.
 const WINDOW: usize = 400;
 
+/// The bytes that mean nothing to Markdown in the middle of a line.
+const PLAIN: [bool; 256] = {
+    let (mut plain, mut byte) = ([false; 256], 0_u8);
+    while byte.is_ascii() {
+        plain[byte as usize] = byte.is_ascii_alphanumeric() || byte == b' ' || byte == b',';
+        byte += 1;
+    }
+    plain
+};
+
 /// A filter for text that arrives in pieces.
 #[derive(Default)]
 pub(crate) struct Defuser {
@@ -53,10 +63,10 @@ impl Defuser {
         let mut rest = &*text::printable(text);
         while let Some(c) = rest.chars().next() {
             // Most of a line needs no attention.
-            let plain = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b" ,".contains(byte)).count();
             let is_calm =
                 self.held.is_empty() && self.ticks == 0 && !self.recent.contains(&'<') && !self.line.trim().is_empty();
-            let taken = if plain > 3 && is_calm { plain } else { c.len_utf8() };
+            let plain = if is_calm { rest.bytes().take_while(|byte| PLAIN[usize::from(*byte)]).count() } else { 0 };
+            let taken = if plain > 3 { plain } else { c.len_utf8() };
             let (piece, after) = rest.split_at(taken);
             if taken > c.len_utf8() {
                 self.line += &piece[..taken.min(WINDOW.saturating_sub(self.line.len()))];

@@ -17,7 +17,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let hidden = |c: char| {
         (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(hidden) {
+    // Without an early exit, this is vectorised. Those characters that are not ASCII start with one of two bytes.
+    let is_suspect = |byte: u8| (byte < b' ' && byte != b'\n' && byte != b'\t') | matches!(byte, 0x7f | 0xc2 | 0xe2);
+    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) || !text.contains(hidden) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());

@@ -15,6 +15,8 @@ CREATE TABLE acpkit_sessions (
     claim       bigint
 );
 CREATE INDEX acpkit_sessions_by_age ON acpkit_sessions ("user", agent, updated, id);
+-- By hash, since a path can be too long for a B-tree.
+CREATE INDEX acpkit_sessions_by_place ON acpkit_sessions USING hash (cwd);
 
 -- Lines are text and not jsonb, since their exact bytes are hashed.
 CREATE TABLE acpkit_events (

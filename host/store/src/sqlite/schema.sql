@@ -9,7 +9,8 @@ CREATE TABLE sessions (
     updated     INTEGER NOT NULL,
     length      INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX sessions_by_age ON sessions (user, agent, updated, id, cwd);
+CREATE INDEX sessions_by_age ON sessions (user, agent, updated, id);
+CREATE INDEX sessions_by_place ON sessions (user, agent, cwd, updated, id);
 
 CREATE TABLE events (
     session INTEGER NOT NULL,
