@@ -87,6 +87,7 @@ impl Runtime {
             (Some(file), _) => Arc::new(file),
             (None, StoreLocation::Postgres(url)) => {
                 let password = env.get(PASSWORD_VARIABLE).inspect(|password| secrets.add(password));
+                url::Url::parse(url).iter().filter_map(url::Url::password).for_each(|password| secrets.add(password));
                 Arc::new(Postgres::new(url, password.map(|it| &**it)).map_err(|error| Error::Usage(error.to_string()))?)
             }
             (None, _) => Arc::new(Sqlite::in_memory()),

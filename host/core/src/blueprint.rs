@@ -28,15 +28,6 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    /// Whether it has a node, a router or a tool that runs in the guest.
-    pub fn has_guest_code(&self) -> bool {
-        let in_graph = |graph: &Graph| {
-            graph.nodes.iter().any(|node| matches!(node.action, Action::Guest(_)))
-                || graph.branches.iter().any(|branch| matches!(branch.router, Router::Guest(_)))
-        };
-        !self.tools.is_empty() || self.graphs.iter().any(in_graph)
-    }
-
     /// One that has tools, and a graph that does nothing.
     pub fn of_tools(tools: Vec<Arc<ToolSpec>>) -> Self {
         let edges = vec![Edge { sources: vec![START.into()], target: END.into() }];

@@ -1,13 +1,14 @@
 //! A graph's state, and the changes that the log keeps of it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Failure;
 use crate::message::Message;
+use crate::{Failure, lock};
 
 pub type Messages = Vec<Arc<Message>>;
 
@@ -16,6 +17,8 @@ pub type Messages = Vec<Arc<Message>>;
 pub struct Channels {
     values: BTreeMap<Arc<str>, Arc<Value>>,
     messages: BTreeMap<Arc<str>, Arc<Messages>>,
+    /// A hash of each id that a channel has ever had here or in a snapshot, so that a new id needs no search.
+    seen: Arc<Mutex<HashSet<u64>>>,
 }
 
 /// One change to one channel. It holds only what is new, so the log grows with the work done.
@@ -53,10 +56,21 @@ impl Channels {
     }
 
     pub fn set_messages(&mut self, channel: &str, messages: Arc<Messages>) {
+        lock(&self.seen).extend(messages.iter().map(|message| hash(&message.id)));
         self.messages.insert(channel.into(), messages);
     }
 
-    pub fn messages_mut(&mut self, channel: &str) -> &mut Messages {
+    pub fn push_message(&mut self, channel: &str, message: Arc<Message>) {
+        lock(&self.seen).insert(hash(&message.id));
+        self.messages_mut(channel).push(message);
+    }
+
+    pub fn has_message(&self, channel: &str, id: &str) -> bool {
+        let may_have = lock(&self.seen).contains(&hash(id));
+        may_have && self.messages(channel).iter().rev().any(|message| message.id == id)
+    }
+
+    fn messages_mut(&mut self, channel: &str) -> &mut Messages {
         Arc::make_mut(self.messages.entry(channel.into()).or_default())
     }
 
@@ -73,7 +87,7 @@ impl Channels {
             Change::Extend(_) | Change::Patch(_) => {
                 change.apply_to(Arc::make_mut(self.values.entry(channel.into()).or_default()));
             }
-            Change::Append(id) => self.messages_mut(channel).push(cited(id)?),
+            Change::Append(id) => self.push_message(channel, cited(id)?),
             Change::Replace(id) => {
                 if let Some(slot) = self.messages_mut(channel).iter_mut().rfind(|message| message.id == *id) {
                     *slot = cited(id)?;
@@ -84,6 +98,10 @@ impl Channels {
         }
         Ok(())
     }
+}
+
+fn hash(id: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(id)
 }
 
 impl Change {

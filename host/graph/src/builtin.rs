@@ -51,7 +51,8 @@ impl Task {
             settings = overrides.into_iter().fold(settings, |settings, overrides| overrides.apply(settings));
         }
         let history = History::Channel(node.channel.clone());
-        let (reply, finish) = self.call_model(history, settings, bound_for(frame, &node.channel)).await?;
+        let call = Box::pin(self.call_model(history, settings, bound_for(frame, &node.channel)));
+        let (reply, finish) = frame.engine.guests.rest_during(call).await?;
         if frame.place != Place::Subagent {
             *lock(&frame.engine.stop) = match finish {
                 Finish::Complete => Stop::Done,

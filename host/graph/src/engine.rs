@@ -80,12 +80,7 @@ impl Engine {
         let build = recorded().ok_or_else(|| Fault::Fatal("the log has no graph for this run".into()))?;
         let limits = gate.limits();
         Ok(Arc::new(Self {
-            guests: Guests::of_agent(
-                &resources,
-                build,
-                &program,
-                instance.filter(|_| program.blueprint.has_guest_code()),
-            ),
+            guests: Guests::of_agent(&resources, build, &program, instance),
             providers: resources
                 .providers
                 .iter()

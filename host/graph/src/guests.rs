@@ -4,6 +4,7 @@
 //! get another. One that trapped, or whose call was dropped, is never used again.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use acpkit_core::blueprint::Blueprint;
 use acpkit_core::manifest::Context;
@@ -14,6 +15,9 @@ use acpkit_store::Build;
 
 use crate::task::{Sight, Task};
 use crate::{Program, Resources, toolbox};
+
+/// Beside a wait this long, making another instance costs little.
+const WORTH_RESTING: Duration = Duration::from_millis(25);
 
 pub(crate) struct Guests {
     resources: Arc<Resources>,
@@ -42,6 +46,18 @@ impl Guests {
     ) -> Self {
         let (plugin, build) = (resources.component.plugin.clone(), Some((build, program.digest)));
         Self { resources: resources.clone(), plugin, build, idle: Mutex::new(first.into_iter().collect()) }
+    }
+
+    /// Awaits a model. Most of a turn goes on that, and a Python instance holds megabytes, so idle ones are let go.
+    pub(crate) async fn rest_during<T>(&self, reply: impl Future<Output = T>) -> T {
+        let mut reply = std::pin::pin!(reply);
+        if !lock(&self.idle).is_empty() {
+            if let Ok(reply) = tokio::time::timeout(WORTH_RESTING, &mut reply).await {
+                return reply;
+            }
+            drop(std::mem::take(&mut *lock(&self.idle)));
+        }
+        reply.await
     }
 
     pub(crate) async fn lease(&self) -> Result<Lease<'_>, Fault> {

@@ -65,7 +65,7 @@ impl Engine {
     ) -> Result<ToolOutput, Fault> {
         let mut channels = self.blank_channels(graph);
         let brief = Message::new(format!("{}#brief", scope.stable_path()), Role::User, vec![Part::Text(brief)]);
-        channels.messages_mut(MESSAGES).push(brief.into());
+        channels.push_message(MESSAGES, brief.into());
         let messages = self.run_nested(&scope, graph, Place::Subagent, channels, drop).await?.messages(MESSAGES);
         let mut said =
             messages.iter().rev().filter(|message| message.role == Role::Assistant).map(|message| message.text());

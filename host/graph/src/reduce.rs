@@ -45,7 +45,7 @@ pub(crate) async fn reduce<'a>(
     let mut step = Step::default();
     for (channel, ops) in by_channel {
         let changes = match plan.reducer(channel)? {
-            Reducer::Messages => Ok(fold_messages(&channels.messages(channel), &ops, &mut step.messages)),
+            Reducer::Messages => Ok(fold_messages(channels, channel, &ops, &mut step.messages)),
             reducer => {
                 let current = channels.value(channel).map_or(&Value::Null, |value| value);
                 Fault::split(fold_value(reducer, guests, current, &ops).await).map(|change| change.map(Vec::from_iter))
@@ -71,17 +71,16 @@ pub(crate) fn apply(channels: &mut Channels, step: &Step) -> Result<(), Failure>
 }
 
 pub(crate) fn fold_messages(
-    current: &[Arc<Message>],
+    channels: &Channels,
+    channel: &str,
     ops: &[&WriteOp],
     cited: &mut Vec<Arc<Message>>,
 ) -> Result<Vec<Change>, Failure> {
-    let (mut current, mut touched) = (current, HashMap::new());
+    let (mut cleared, mut touched) = (false, HashMap::new());
     let mut changes = Vec::with_capacity(ops.len());
     for op in ops {
         let mut mark = |id: &str, present| {
-            touched
-                .insert(id.to_owned(), present)
-                .unwrap_or_else(|| current.iter().rev().any(|message| message.id == id))
+            touched.insert(id.to_owned(), present).unwrap_or_else(|| !cleared && channels.has_message(channel, id))
         };
         changes.push(match op {
             WriteOp::Put(message) => {
@@ -97,7 +96,7 @@ pub(crate) fn fold_messages(
                 return Err(Failure::not_found(format!("there is no message {} to remove", text::code(id))));
             }
             WriteOp::Clear => {
-                (current, touched) = Default::default();
+                (cleared, touched) = (true, HashMap::new());
                 Change::Clear
             }
             WriteOp::Value(_) | WriteOp::Overwrite(_) => {

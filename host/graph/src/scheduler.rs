@@ -8,7 +8,6 @@ use acpkit_core::blueprint::{Action, END, Node, Outcome, Reducer, Router, START,
 use acpkit_core::channel::Channels;
 use acpkit_core::event::Step;
 use acpkit_core::message::Message;
-use acpkit_core::node::NodeContext;
 use acpkit_core::{Failure, FailureKind, Fault, span, text, trace};
 use acpkit_gate::Scope;
 use futures::FutureExt;
@@ -173,7 +172,7 @@ impl Frame {
             let task = Task::within(self, scope.clone(), outcome.writes.clone());
             match router {
                 Router::Calls { channel, pending, done } => {
-                    let calls = task.messages(channel)?.last().is_some_and(|last| last.calls().next().is_some());
+                    let calls = task.last_message(channel)?.is_some_and(|last| last.calls().next().is_some());
                     outcome.goto.push(Target::node(if calls { pending } else { done }));
                 }
                 Router::Guest(handler) => match self.run_guest(*handler, None, task).await? {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use acpkit_core::blueprint::{MESSAGES, ModelSettings, Write};
-use acpkit_core::channel::{Channels, Messages};
+use acpkit_core::blueprint::{MESSAGES, ModelSettings, Write, WriteOp};
+use acpkit_core::channel::Messages;
 use acpkit_core::event::{Json, Step};
 use acpkit_core::files::{FileOp, FileReply};
 use acpkit_core::http::{HttpRequest, HttpResponse};
@@ -77,6 +77,16 @@ impl Task {
     fn writes_to<'a>(&'a self, channel: &'a str) -> impl Iterator<Item = &'a Write> {
         let writes = if let Sight::Graph(_, writes) = &self.sight { &writes[..] } else { &[] };
         writes.iter().filter(move |write| write.channel == channel)
+    }
+
+    /// The last of [`NodeContext::messages`], without copying the rest when the task has just added it.
+    pub(crate) fn last_message(&self, channel: &str) -> Result<Option<Arc<Message>>, Fault> {
+        match self.writes_to(channel).collect::<Vec<_>>()[..] {
+            [Write { op: WriteOp::Put(new), .. }] if !self.frame()?.channels.has_message(channel, &new.id) => {
+                Ok(Some(new.clone()))
+            }
+            _ => Ok(self.messages(channel)?.last().cloned()),
+        }
     }
 
     pub(crate) async fn call_model(
@@ -156,10 +166,9 @@ impl NodeContext for Task {
     fn messages(&self, channel: &str) -> Result<Arc<Messages>, Fault> {
         let frame = self.frame()?;
         frame.plan().messages_channel(channel)?;
-        let (mut view, mut step) = (Channels::default(), Step::default());
-        view.set_messages(channel, frame.channels.messages(channel));
+        let (mut view, mut step) = (frame.channels.clone(), Step::default());
         let ops: Vec<_> = self.writes_to(channel).map(|write| &write.op).collect();
-        let changes = reduce::fold_messages(&view.messages(channel), &ops, &mut step.messages)?;
+        let changes = reduce::fold_messages(&view, channel, &ops, &mut step.messages)?;
         step.changes = changes.into_iter().map(|change| (channel.into(), change)).collect();
         reduce::apply(&mut view, &step)?;
         Ok(view.messages(channel))

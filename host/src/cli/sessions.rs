@@ -177,8 +177,9 @@ pub(crate) async fn replay(session: &str, target: Option<String>, mut options: O
         )));
     }
     (options.no_mcp, options.mcp_config) = (true, None);
-    let replayed =
-        in_memory(options)?.host_target(&target.unwrap_or(state.owner.agent)).await?.replay(&archive).await?;
+    let runtime = in_memory(options)?;
+    let agent = runtime.load_tools(&target.unwrap_or(state.owner.agent)).await?;
+    let replayed = runtime.host(agent).await?.replay(&archive).await?;
     let Some(Difference { place, recorded, now }) = replayed.difference else {
         if replayed.steps == 0 {
             note("The session has no finished step to replay.");

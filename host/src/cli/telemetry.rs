@@ -16,7 +16,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, fmt};
 
-use crate::Result;
+use crate::{Result, note};
 
 /// How long a collector may hold up the exit.
 const LAST_EXPORT: Duration = Duration::from_secs(3);
@@ -79,6 +79,11 @@ fn wants_spans() -> bool {
 }
 
 fn provider() -> Result<SdkTracerProvider> {
+    let protocol = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"].into_iter().find_map(variable);
+    // Only a warning, since the variables may be meant for other programs too.
+    if let Some(other) = protocol.filter(|protocol| protocol != "http/protobuf") {
+        note(format_args!("warning: spans go as http/protobuf, not {other}; the usual port for that is 4318"));
+    }
     net::prepare_tls();
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build().map_err(|error| {
         Error::Usage(format!("cannot export spans: {}; check the OTEL_* variables", text::causes(&error)))

@@ -260,7 +260,7 @@ impl State {
     /// Keeps what was said and done in a step that will never be committed, so that the model knows of it.
     fn abandon_run(&mut self) {
         for (channel, message) in mem::take(&mut self.journal).bound_messages() {
-            self.channels.messages_mut(channel).push(message.clone());
+            self.channels.push_message(channel, message.clone());
         }
         self.questions.clear();
         self.run = None;
