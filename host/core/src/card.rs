@@ -12,8 +12,10 @@ const MAX_PREVIEW: usize = 600;
 /// Arguments that, in a tool with no hints, are taken to be the file that it works on.
 const PATH_ARGUMENTS: [&str; 6] = ["destination_path", "file_path", "filepath", "path", "source_path", "target_path"];
 
+/// A call or an event as the user sees it. ACP carries it as a tool call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Card {
+    /// What a later [`CardChange`] cites.
     pub id: String,
     pub title: String,
     pub kind: CardKind,
@@ -25,6 +27,7 @@ pub struct Card {
     pub content: Vec<CardContent>,
 }
 
+/// A place that a call works on, which an editor can follow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub path: PathBuf,
@@ -33,6 +36,7 @@ pub struct Location {
     pub line: Option<u32>,
 }
 
+/// The sort of work that a card shows. Editors pick an icon from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CardKind {
@@ -48,6 +52,7 @@ pub enum CardKind {
     Other,
 }
 
+/// How far a card's work has come. `Completed` and `Failed` are final.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CardStatus {
@@ -59,6 +64,7 @@ pub enum CardStatus {
     Failed,
 }
 
+/// One block of a card's body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CardContent {
@@ -66,6 +72,7 @@ pub enum CardContent {
     Diff(Diff),
 }
 
+/// A change to a file, as the text before and after. The client works out what differs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
     pub path: PathBuf,
@@ -111,6 +118,7 @@ pub struct DisplayHints {
 }
 
 impl DisplayHints {
+    /// `title` is a template. Locations are left to be guessed from the arguments.
     pub fn new(kind: CardKind, title: &str) -> Self {
         Self { kind: Some(kind), title: Some(title.into()), ..Self::default() }
     }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use crate::message::Message;
 use crate::{Failure, lock};
 
+/// A conversation, oldest first.
 pub type Messages = Vec<Arc<Message>>;
 
 /// Every channel's value. A clone is a cheap snapshot, and a channel is copied only if it changes while shared.
@@ -39,32 +40,39 @@ pub enum Change {
 }
 
 impl Channels {
+    /// None for a channel that holds messages, or has not been set.
     pub fn value(&self, channel: &str) -> Option<&Arc<Value>> {
         self.values.get(channel)
     }
 
+    /// Empty for a channel that holds JSON, or has not been set.
     pub fn messages(&self, channel: &str) -> Arc<Messages> {
         self.messages.get(channel).cloned().unwrap_or_default()
     }
 
+    /// The channels that hold JSON, in order of name.
     pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.values.iter().map(|(name, value)| (&**name, &**value))
     }
 
+    /// Bypasses the reducer, and leaves snapshots as they are.
     pub fn set_value(&mut self, channel: &str, value: Arc<Value>) {
         self.values.insert(channel.into(), value);
     }
 
+    /// Replaces all of a channel's messages, and leaves snapshots as they are.
     pub fn set_messages(&mut self, channel: &str, messages: Arc<Messages>) {
         lock(&self.seen).extend(messages.iter().map(|message| hash(&message.id)));
         self.messages.insert(channel.into(), messages);
     }
 
+    /// Appends even if the channel has a message with the same id.
     pub fn push_message(&mut self, channel: &str, message: Arc<Message>) {
         lock(&self.seen).insert(hash(&message.id));
         self.messages_mut(channel).push(message);
     }
 
+    /// Needs no search for an id that no channel has had.
     pub fn has_message(&self, channel: &str, id: &str) -> bool {
         let may_have = lock(&self.seen).contains(&hash(id));
         may_have && self.messages(channel).iter().rev().any(|message| message.id == id)

@@ -125,10 +125,12 @@ pub struct Permission {
     pub always: Option<String>,
 }
 
+/// The user's answer to a [`Permission`]. One for a session or a workspace covers what its `always` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
     AllowOnce,
     AllowForSession,
+    /// Holds in the user's other sessions in the same directory too.
     AllowForWorkspace,
     RejectOnce,
     RejectForSession,
@@ -136,8 +138,10 @@ pub enum Consent {
     Cancel,
 }
 
+/// What the user did with a form, or with an offer to open a URL.
 #[derive(Debug)]
 pub enum FormReply {
+    /// The fields as an object, not yet checked against the schema.
     Accepted(Value),
     Declined,
     /// Closed without a choice.

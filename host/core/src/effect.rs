@@ -19,6 +19,7 @@ pub trait Effect: Send {
     /// The authority that it takes, worked out without revealing or changing anything. `preview` may add to it.
     fn needs(&self) -> Vec<Need>;
 
+    /// Decides what a crash or a cancel does to the call.
     fn nature(&self) -> Nature;
 
     /// After a crash, tells from the files what became of the same call, which set out to make these changes.
@@ -39,6 +40,7 @@ pub trait Effect: Send {
         Ok(Vec::new())
     }
 
+    /// Does the work. Called only if the gate has allowed every need.
     async fn run(self: Box<Self>) -> Result<Product, Fault>;
 }
 
@@ -58,12 +60,16 @@ pub enum Nature {
     Commits,
 }
 
+/// What became of a call that began before a crash, and has no result.
 pub enum Fate {
+    /// It took effect, and this stands as its result.
     Done(Product),
+    /// It had no effect, so it can be made again.
     NotDone,
     Unknown,
 }
 
+/// What an effect returns, for the gate to record.
 pub enum Product {
     /// For a model.
     Output(ToolOutput),
@@ -74,6 +80,7 @@ pub enum Product {
 }
 
 impl Product {
+    /// Serialises the result of a guest's own call that succeeded.
     pub fn data(value: &impl Serialize) -> Self {
         Product::Data(Json::of(value))
     }

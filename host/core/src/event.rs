@@ -23,6 +23,7 @@ use crate::{Digest, Failure, Fault, SessionId, is_default};
 /// The places in a model call's arguments that hold the hash of a blob.
 pub const MODEL_BLOBS: [&str; 2] = ["/system", "/messages/blob"];
 
+/// One entry in a session's log. A session's state is what these add up to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Event {
@@ -39,6 +40,7 @@ pub enum Event {
         value: OptionValue,
     },
     Titled(String),
+    /// With no `value`, the key is removed.
     Metadata {
         key: String,
         value: Option<Value>,
@@ -129,6 +131,7 @@ pub struct Owner {
     pub agent: String,
 }
 
+/// How a session came to be. A copy names the session that it was made from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -163,12 +166,14 @@ pub struct Rule {
     pub covers: String,
 }
 
+/// What a turn sets out to do, and the build of the agent that does it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Turn {
     pub kind: TurnKind,
     pub component: Digest,
 }
 
+/// How a turn relates to a run of the graph, which may span several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
@@ -180,10 +185,12 @@ pub enum TurnKind {
     Aside,
 }
 
+/// Whether and how a message reaches the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shown {
     No,
+    /// It is sent at once, when it is logged.
     Whole,
     /// The client saw it as it arrived, or wrote it.
     Live,
@@ -245,11 +252,13 @@ pub struct ContextUse {
     pub cost: Option<f64>,
 }
 
+/// What one step of the agent's graph changed, and where the run goes on from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     /// Messages that `changes` cites and no earlier event holds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub messages: Vec<Arc<Message>>,
+    /// In order, each with its channel's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes: Vec<(String, Change)>,
     /// The next step's tasks. None are left when the run is over.
@@ -260,12 +269,14 @@ pub struct Step {
     pub joins: BTreeSet<(usize, String)>,
 }
 
+/// Why a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     Done,
     /// The model's last reply reached its length limit.
     Truncated,
+    /// The model declined to answer.
     Refused,
     /// A limit on steps or a budget ran out.
     Exhausted,
@@ -287,14 +298,17 @@ impl Stop {
 pub struct Json(Arc<RawValue>);
 
 impl Json {
+    /// Serialises now. Panics on a value that JSON cannot hold, such as a map whose keys are lists.
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(value).expect("our types serialise").into())
     }
 
+    /// As it was written, which is also what equality compares.
     pub fn text(&self) -> &str {
         self.0.get()
     }
 
+    /// Fails with [`Fault::Fatal`], since a result of the wrong shape means a damaged log.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_json::from_str(self.text())
             .map_err(|error| Fault::Fatal(format!("a recorded result is damaged: {error}")))

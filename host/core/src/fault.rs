@@ -8,6 +8,7 @@ pub struct Failure {
     pub message: String,
 }
 
+/// What a caller can act on without reading a failure's message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
@@ -26,26 +27,32 @@ pub enum FailureKind {
 }
 
 impl Failure {
+    /// Models and users read `message`, so it should say what would mend the failure.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
 
+    /// The agent may not do this, or the user said no.
     pub fn denied(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Denied, message)
     }
 
+    /// Something that the request names does not exist.
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(FailureKind::NotFound, message)
     }
 
+    /// The request is malformed, so repeating it cannot help.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Invalid, message)
     }
 
+    /// The user's client cannot do this.
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Unsupported, message)
     }
 
+    /// For what no other kind describes.
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Failed, message)
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::Media;
 
+/// A call of a file tool. Relative paths start at the session's directory, which is also the default `path`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
 pub enum FileOp {
@@ -16,6 +17,7 @@ pub enum FileOp {
         offset: Option<u64>,
         limit: Option<u64>,
     },
+    /// `offset` and `length` are in bytes.
     ReadBytes {
         file_path: String,
         offset: u64,
@@ -25,20 +27,24 @@ pub enum FileOp {
         file_path: String,
         content: String,
     },
+    /// Unless `replace_all` is set, `old_string` must occur only once.
     EditFile {
         file_path: String,
         old_string: String,
         new_string: String,
         replace_all: Option<bool>,
     },
+    /// A file, or a folder with all that it holds.
     Delete {
         file_path: String,
     },
+    /// A pattern with no slash matches at any depth.
     Glob {
         pattern: String,
         path: Option<String>,
         max_count: Option<u32>,
     },
+    /// `pattern` is literal text, and `glob` picks the files to search.
     Grep {
         pattern: String,
         path: Option<String>,
@@ -64,6 +70,7 @@ impl FileOp {
     }
 }
 
+/// What a search reports: a hit for each line with `Content`, and otherwise one for each file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GrepMode {
@@ -73,6 +80,7 @@ pub enum GrepMode {
     Count,
 }
 
+/// What a guest gets from a [`FileOp`]. The operation decides the variant.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileReply {
@@ -84,33 +92,41 @@ pub enum FileReply {
     Hits(Hits),
 }
 
+/// What `Ls` or `Glob` found.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub entries: Vec<Entry>,
+    /// Whether there were more than the limit.
     pub truncated: bool,
 }
 
+/// A file or folder in a [`Listing`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// Relative to the session's directory where it lies within that.
     pub path: String,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub is_directory: bool,
+    /// In bytes. 0 for a folder.
     pub size: u64,
 }
 
+/// What `Grep` found.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Hits {
     pub hits: Vec<Hit>,
+    /// Whether there were more than the limit.
     pub truncated: bool,
     /// Files that were not searched, being secret-like or barred by the policy.
     pub skipped: Vec<String>,
 }
 
+/// A matching line or file, as the [`GrepMode`] has it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hit {
     pub path: String,
     /// The line's number, or in `Count` mode the number of matching lines.
     pub line: u64,
+    /// The line, clipped if it is long. Empty unless the mode is `Content`.
     pub text: String,
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::Media;
 
+/// A request as the guest wrote it: unchecked, and with secrets named but not filled in.
 #[derive(Clone, Debug, Serialize)]
 pub struct HttpRequest {
     pub method: String,
@@ -30,6 +31,7 @@ pub struct BoundSecret {
     pub hosts: Vec<String>,
 }
 
+/// A response with its whole body. An error status is a response too, not a failure.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HttpResponse {
     pub status: u16,
@@ -40,6 +42,7 @@ pub struct HttpResponse {
 }
 
 impl HttpResponse {
+    /// The first with this name, in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
     }

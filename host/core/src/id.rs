@@ -15,10 +15,12 @@ pub fn random_id() -> String {
 pub struct SessionId(String);
 
 impl SessionId {
+    /// A fresh id that no one can guess.
     pub fn random() -> Self {
         Self(random_id())
     }
 
+    /// The id as clients and stores spell it.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -55,6 +57,7 @@ impl fmt::Display for SessionId {
 pub struct Digest(#[serde(with = "const_hex::serde::no_prefix")] pub [u8; 32]);
 
 impl Digest {
+    /// The hash of exactly these bytes.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }

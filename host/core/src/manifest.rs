@@ -9,14 +9,18 @@ use serde_json::{Map, Value};
 
 use crate::Digest;
 
+/// What a component is and asks for, read once when it is loaded.
 #[derive(Clone, Debug, Serialize)]
 pub struct Manifest {
     /// As claimed. The host identifies a component by where it was loaded from.
     pub name: String,
     pub version: String,
     pub capabilities: Vec<Capability>,
+    /// Values that the guest can read.
     pub settings: Vec<Setting>,
+    /// Values that the host adds to HTTP requests, and the guest never sees.
     pub secrets: Vec<Setting>,
+    /// The last is the default. Empty for a tool provider.
     pub agents: Vec<AgentInfo>,
 }
 
@@ -52,6 +56,7 @@ impl fmt::Display for Capability {
     }
 }
 
+/// Declares a value that the user supplies.
 #[derive(Clone, Debug, Serialize)]
 pub struct Setting {
     pub name: String,
@@ -59,14 +64,18 @@ pub struct Setting {
     pub required: bool,
 }
 
+/// What is known of an agent without running its factory.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct AgentInfo {
     pub name: String,
     pub description: String,
     pub controls: Controls,
+    /// Whether the guest replaces `controls` for each session.
     pub computes_controls: bool,
     pub accepts: PromptKinds,
+    /// Files, such as `AGENTS.md`, that join the system prompt where they exist.
     pub memory_files: Vec<String>,
+    /// Folders that hold skills, each in `<name>/SKILL.md`.
     pub skill_folders: Vec<String>,
 }
 
@@ -81,12 +90,15 @@ pub struct PromptKinds {
 /// What an agent lets the user change or invoke.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Controls {
+    /// The first is the default.
     pub modes: Vec<Mode>,
+    /// Each id is `provider:name`. The first is the default.
     pub models: Vec<Choice>,
     pub options: Vec<ConfigOption>,
     pub commands: Vec<Command>,
 }
 
+/// One entry of a selector, or the label of an option.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Choice {
     pub id: String,
@@ -95,17 +107,21 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// `id` is what a session stores, and `name` what the user sees.
     pub fn new(id: &str, name: &str, description: Option<&str>) -> Self {
         Self { id: id.into(), name: name.into(), description: description.map(Into::into) }
     }
 }
 
+/// A way of working that the user can switch to, even within a turn.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Mode {
     pub choice: Choice,
+    /// Requested capabilities that the host denies in this mode.
     pub withholds: Vec<Capability>,
 }
 
+/// A selector or a switch in the editor.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ConfigOption {
     pub label: Choice,
@@ -115,6 +131,7 @@ pub struct ConfigOption {
 }
 
 impl ConfigOption {
+    /// Whether `value` is one of a selector's choices, or a boolean for a switch.
     pub fn accepts(&self, value: &OptionValue) -> bool {
         match value {
             OptionValue::Select(id) => self.choices.iter().any(|choice| choice.id == *id),
@@ -123,6 +140,7 @@ impl ConfigOption {
     }
 }
 
+/// The id of a selector's choice, or the position of a switch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum OptionValue {
@@ -131,6 +149,7 @@ pub enum OptionValue {
 }
 
 impl OptionValue {
+    /// The choice's id. None for a toggle.
     pub fn selected(&self) -> Option<&str> {
         match self {
             OptionValue::Select(id) => Some(id),
@@ -139,10 +158,13 @@ impl OptionValue {
     }
 }
 
+/// A slash command. For an agent's own, `/name text` runs the node `/name` with the text as its input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Command {
+    /// Without the slash.
     pub name: String,
     pub description: String,
+    /// What to type after the name.
     pub hint: Option<String>,
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::is_default;
 
+/// Who a message is from. A `Tool` message holds the result of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -18,6 +19,7 @@ pub enum Role {
     Tool,
 }
 
+/// One entry of a conversation, in a form that belongs to no provider.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// Empty only until the host assigns one to a guest's message.
@@ -41,6 +43,7 @@ pub struct Message {
     pub tokens: Option<u64>,
 }
 
+/// One piece of a message's content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -54,6 +57,7 @@ pub enum Part {
 /// A provider's signature or encrypted state, which must go back to it unchanged. Guests never see one.
 pub type Seal = Option<Box<Value>>;
 
+/// A model's reasoning, or as much of it as its provider reveals.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Thought {
     pub text: String,
@@ -61,6 +65,7 @@ pub struct Thought {
     pub seal: Seal,
 }
 
+/// Bytes with their type: an image, a recording, a document or an HTTP body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Media {
     pub mime_type: String,
@@ -68,6 +73,7 @@ pub struct Media {
     pub data: String,
 }
 
+/// A request to run a tool. The result cites its id in [`Message::answers`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
@@ -89,10 +95,12 @@ pub struct Resource {
 }
 
 impl Message {
+    /// One that is complete, answers no call and names no model.
     pub fn new(id: impl Into<String>, role: Role, parts: Vec<Part>) -> Self {
         Self { id: id.into(), role, parts, ..Self::default() }
     }
 
+    /// The tool calls among its parts, in order.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
     }
@@ -163,10 +171,12 @@ impl Media {
         }
     }
 
+    /// Encodes the bytes. Unlike [`recognise`](Self::recognise), it checks neither type nor size.
     pub fn new(mime_type: impl Into<String>, bytes: &[u8]) -> Self {
         Self { mime_type: mime_type.into(), data: BASE64_STANDARD.encode(bytes) }
     }
 
+    /// Decodes `data` anew at each call.
     pub fn bytes(&self) -> Result<Vec<u8>, base64::DecodeError> {
         BASE64_STANDARD.decode(&self.data)
     }
@@ -190,6 +200,7 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Input and output together, which is what budgets count.
     pub fn tokens(&self) -> u64 {
         self.input.saturating_add(self.output)
     }

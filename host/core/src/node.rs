@@ -22,21 +22,28 @@ use crate::{Digest, Fault};
 /// again, returns what it returned before.
 #[async_trait]
 pub trait NodeContext: Send + Sync {
+    /// A channel's JSON as the step began. A router also sees its source's writes.
     async fn read(&self, channel: &str) -> Result<Arc<Value>, Fault>;
 
+    /// As [`read`](Self::read), for a channel of messages.
     fn messages(&self, channel: &str) -> Result<Arc<Messages>, Fault>;
 
+    /// Calls a model and returns its reply, without running the tools that it calls.
     async fn complete(&self, history: History, settings: ModelSettings) -> Result<Arc<Message>, Fault>;
 
+    /// Works on the workspace or a virtual folder, if the gate allows it.
     async fn file(&self, op: FileOp) -> Result<FileReply, Fault>;
 
+    /// Follows redirects, each of which passes the gate as a request of its own.
     async fn http(&self, request: HttpRequest) -> Result<HttpResponse, Fault>;
 
+    /// The session's tools, as a model would be offered them now.
     async fn tools(&self) -> Result<Vec<Arc<ToolSpec>>, Fault>;
 
     /// Runs the calls in parallel, and returns a tool message for each, in order.
     async fn call_tools(&self, calls: Vec<ToolCall>) -> Result<Messages, Fault>;
 
+    /// The shape of the result depends on the operation.
     async fn session(&self, op: SessionOp) -> Result<Json, Fault>;
 
     /// Nanoseconds since 1970.
@@ -46,7 +53,9 @@ pub trait NodeContext: Send + Sync {
     fn seed(&self) -> Digest;
 }
 
+/// The conversation that a model is given.
 pub enum History {
+    /// That channel's messages, which need not enter the guest, and which the host may summarise.
     Channel(String),
     Messages(Messages),
 }

@@ -11,6 +11,7 @@ pub struct Plan {
     pub entries: Vec<PlanEntry>,
 }
 
+/// One item of the list. It has no id, so a change replaces the whole plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PlanEntry {
     pub content: String,
@@ -20,6 +21,7 @@ pub struct PlanEntry {
     pub priority: Priority,
 }
 
+/// How far an entry has come, in ACP's terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryStatus {
@@ -29,6 +31,7 @@ pub enum EntryStatus {
     Completed,
 }
 
+/// How much an entry matters, in ACP's terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Priority {

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 
 use crate::{Failure, Schema, text};
 
+/// Asked with a form, or as text that the user's next prompt answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub text: String,
     pub expects: Expects,
 }
 
+/// The shape of an answer: a boolean for `Confirmation`, an object for `Form`, and otherwise a string.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Expects {

@@ -19,10 +19,12 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// Accepts any JSON. A schema that is not usable fails in [`check`](Self::check).
     pub fn new(source: Value) -> Self {
         Self { source, validator: OnceLock::new() }
     }
 
+    /// The schema as it was given, with no reference expanded.
     pub fn source(&self) -> &Value {
         &self.source
     }

@@ -16,6 +16,7 @@ const PLACEHOLDER: &str = "[secret removed]";
 pub struct Secrets(Arc<Mutex<Arc<Vec<String>>>>);
 
 impl Secrets {
+    /// Makes a secret known to every clone. One under 12 bytes is taken for a placeholder, and ignored.
     pub fn add(&self, secret: &str) {
         let mut known = lock(&self.0);
         // The log is searched as JSON, where quotes and backslashes look different.
@@ -46,6 +47,7 @@ impl Secrets {
         }
     }
 
+    /// Whether any known secret is there, either as it is or as JSON escapes it.
     pub fn occur_in(&self, bytes: &[u8]) -> bool {
         self.known().iter().any(|secret| memmem::find(bytes, secret.as_bytes()).is_some())
     }
@@ -55,6 +57,7 @@ impl Secrets {
         self.mask_with(b'*', bytes)
     }
 
+    /// As [`mask`](Self::mask), with `filler` in place of `*`.
     pub fn mask_with(&self, filler: u8, bytes: &mut [u8]) -> bool {
         let mut found = false;
         for secret in self.known().iter() {

@@ -16,6 +16,7 @@ use crate::{Failure, Schema};
 /// The name of the host's shell tool, whose output editors can show as a terminal.
 pub const EXECUTE: &str = "execute";
 
+/// What a model is told of a tool, and how its calls are shown.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -25,11 +26,13 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
+    /// `schema` is the JSON Schema of the object of arguments. Nothing is checked here.
     pub fn new(name: &str, description: &str, schema: Value, display: DisplayHints) -> Arc<Self> {
         Arc::new(Self { name: name.into(), description: description.into(), schema: Schema::new(schema), display })
     }
 }
 
+/// The result of a tool that ran. Plain text converts into a successful one.
 #[derive(Debug, Default)]
 pub struct ToolOutput {
     /// What the model is told.
@@ -48,6 +51,7 @@ impl<T: Into<String>> From<T> for ToolOutput {
 
 /// A tool that runs in the host.
 pub trait Tool: Send + Sync {
+    /// Its name is what models call it by, and what policies match.
     fn spec(&self) -> &Arc<ToolSpec>;
 
     /// What an agent must have requested to be offered this tool.
