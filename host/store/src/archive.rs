@@ -14,6 +14,7 @@ use crate::{Batch, Durability, Record, State, Store, StoreError, Totals, log};
 const FORMAT: &str = "acpkit-session";
 const VERSION: u32 = 1;
 
+/// A session's log and blobs, in memory. Nothing is checked until [`records`](Self::records) reads them.
 pub struct Archive {
     id: SessionId,
     lines: Vec<String>,
@@ -23,6 +24,7 @@ pub struct Archive {
 }
 
 impl Archive {
+    /// Takes what the store has now, without claiming the session. `scratch` is left empty.
     pub async fn read(store: &dyn Store, id: &SessionId) -> Result<Self, StoreError> {
         let lines = store.read(id, 0).await?;
         Ok(Self { id: id.clone(), lines, blobs: by_digest(store.blobs(id, None).await?), scratch: BTreeMap::new() })
@@ -93,10 +95,12 @@ impl Archive {
         out.flush()
     }
 
+    /// The id that it was read or exported under.
     pub fn id(&self) -> &SessionId {
         &self.id
     }
 
+    /// Content that an event cites. None if it is missing or was changed.
     pub fn blob(&self, digest: Digest) -> Option<&[u8]> {
         self.blobs.get(&digest).map(Vec::as_slice)
     }
@@ -140,6 +144,7 @@ impl Archive {
         }
     }
 
+    /// Checks the chain of records, but no receipt, and folds them.
     pub fn state(&self) -> Result<State, StoreError> {
         State::of(&self.records()?)
     }

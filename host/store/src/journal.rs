@@ -18,10 +18,12 @@ pub struct Journal {
     pub(crate) messages: IndexMap<String, (Arc<Message>, Option<String>)>,
 }
 
+/// What a task is told when it makes the same call again.
 #[derive(Clone, Debug)]
 pub struct Call {
     /// The hash of what was asked.
     pub request: Digest,
+    /// A failure of kind `Unknown` if it set out to change something, and has no result.
     pub outcome: Result<Json, Failure>,
     /// It returned, but reports that it did not succeed, as a command does with its exit status.
     pub unsuccessful: bool,
@@ -30,10 +32,12 @@ pub struct Call {
 }
 
 impl Journal {
+    /// None if the call has no result, and has not set out to change anything.
     pub fn call(&self, key: &str) -> Option<&Call> {
         self.calls.get(key)
     }
 
+    /// Whether the gate allowed this very request at `key`. Not kept for a call that changes something outside.
     pub fn was_admitted(&self, key: &str, request: Digest) -> bool {
         self.admitted.get(key) == Some(&request)
     }
@@ -44,6 +48,7 @@ impl Journal {
         from.take_while(move |(key, _)| key.starts_with(prefix))
     }
 
+    /// The latest version of a message that was logged since the last step.
     pub fn message(&self, id: &str) -> Option<&Arc<Message>> {
         self.messages.get(id).map(|(message, _)| message)
     }

@@ -20,6 +20,7 @@ const LINGER: Duration = Duration::from_millis(10);
 /// How much may wait before producers have to.
 const MAX_PENDING: usize = 1 << 20;
 
+/// A session's events and the state that they add up to. What is appended reaches the store in batches.
 pub struct Log {
     id: SessionId,
     /// None in a rehearsal, which changes nothing.
@@ -106,18 +107,22 @@ impl Log {
         new.iter().try_for_each(|record| inner.state.apply(record.seq, &record.event))
     }
 
+    /// Whether this is a replay's log, which has no store and ignores what is appended.
     pub fn is_rehearsal(&self) -> bool {
         self.store.is_none()
     }
 
+    /// That of the session.
     pub fn id(&self) -> &SessionId {
         &self.id
     }
 
+    /// Those that are removed from each event as it is appended.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
     }
 
+    /// Fails in a rehearsal.
     pub fn store(&self) -> Result<&Arc<dyn Store>, StoreError> {
         self.store.as_ref().ok_or_else(|| StoreError::Backend("a replay has no store".into()))
     }
@@ -127,6 +132,7 @@ impl Log {
         lock(&self.inner).client = Some(client);
     }
 
+    /// Reads the state, pending events included. `read` runs under a lock, so it must not use the log.
     pub fn state<T>(&self, read: impl FnOnce(&State) -> T) -> T {
         read(&lock(&self.inner).state)
     }
@@ -268,6 +274,7 @@ impl Log {
         digest
     }
 
+    /// Content by its hash, whether it is stored or still pending.
     pub async fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>, StoreError> {
         let pending = lock(&self.inner).pending.blobs.iter().find(|blob| blob.0 == digest).map(|blob| blob.1.clone());
         if pending.is_some() || self.is_rehearsal() {

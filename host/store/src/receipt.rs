@@ -12,6 +12,7 @@ use crate::{Archive, StoreError};
 /// Keeps a receipt from being taken for a signature over anything else.
 const DOMAIN: &[u8] = b"acpkit receipt 1\n";
 
+/// The Ed25519 key with which a host signs the end of each turn.
 pub struct Signer(SigningKey);
 
 /// What a log's receipts vouch for.

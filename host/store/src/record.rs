@@ -10,8 +10,10 @@ const VERSION: u32 = 1;
 /// A larger event is kept as a blob, and its record holds the hash.
 const MAX_INLINE: usize = 64 << 10;
 
+/// An event as it is read back, with its place and time.
 #[derive(Clone, Debug)]
 pub struct Record {
+    /// Counts from 0, with no gaps.
     pub seq: u64,
     /// Milliseconds since 1970.
     pub at: u64,

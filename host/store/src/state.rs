@@ -23,6 +23,7 @@ pub const APPROVALS_OPTION: &str = "approvals";
 /// The option that holds the session's model.
 pub const MODEL_OPTION: &str = "model";
 
+/// A session as of its last event. The log is its only source.
 #[derive(Clone, Debug, Default)]
 pub struct State {
     pub owner: Owner,
@@ -57,6 +58,7 @@ pub struct State {
     pub open_cards: BTreeSet<String>,
 }
 
+/// What was spent on models over a turn, a session or a day.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
     pub usage: Usage,
@@ -98,9 +100,12 @@ pub struct Run {
     pub waiting: bool,
 }
 
+/// A question that a task has asked, and that has no answer yet.
 #[derive(Clone, Debug)]
 pub struct OpenQuestion {
+    /// That of the call whose result the answer will be.
     pub key: String,
+    /// The hash of what was asked.
     pub request: Digest,
     pub question: Question,
 }

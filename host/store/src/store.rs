@@ -46,20 +46,25 @@ pub trait Store: Send + Sync {
     async fn spent(&self, user: &str, day: u64) -> Result<Totals, StoreError>;
 }
 
+/// The sole right to append to a session: any value that gives it up when dropped.
 pub type Claim = Box<dyn Send + Sync>;
 
+/// What one [`Store::append`] adds to one session.
 pub struct Batch {
     /// The session as it is after these records.
     pub summary: Summary,
     /// The number of the first record.
     pub first: u64,
+    /// Lines of JSON, to be returned byte for byte, since each is hashed. May be empty, to sync earlier batches.
     pub records: Vec<String>,
+    /// Content that records cite, each with its hash.
     pub blobs: Vec<(Digest, Vec<u8>)>,
     /// What these records add to the user's totals for the day of `summary.updated`.
     pub spent: Totals,
     pub durability: Durability,
 }
 
+/// How safe a batch must be before [`Store::append`] returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
     /// Survives the death of the process.
@@ -99,6 +104,7 @@ pub struct Query {
     pub limit: Option<u32>,
 }
 
+/// Why a session could not be read or written. Each message is fit to show to the user.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {

@@ -21,6 +21,7 @@ const JOBS_PER_SYNC: usize = 128;
 
 type Job = Box<dyn FnOnce(&mut Opener) + Send>;
 
+/// A [`Store`] for one machine. Dropping it waits for the work that is queued.
 pub struct Sqlite {
     /// None only while dropping.
     worker: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
