@@ -8,6 +8,7 @@ use acpkit_core::http::BoundSecret;
 use acpkit_core::{private, text};
 use serde::{Deserialize, Serialize};
 
+/// Providers' keys and agents' secrets, as `acpkit login` stores them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Credentials {
@@ -41,6 +42,7 @@ impl Credentials {
         private::replace(path, &serde_json::to_vec_pretty(&credentials)?)
     }
 
+    /// Every key and secret, without its name.
     pub fn values(&self) -> impl Iterator<Item = &String> {
         self.keys.values().chain(self.secrets.values().map(|secret| &secret.value))
     }

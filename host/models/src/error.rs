@@ -6,12 +6,14 @@ use serde_json::Value;
 /// A provider that asks for a longer wait is out of quota, not busy.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
+/// Why one attempt at a request failed.
 #[derive(Debug)]
 pub struct ModelError {
     pub kind: ModelErrorKind,
     pub message: String,
 }
 
+/// Tells a caller whether to try again, and what to change first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ModelErrorKind {
     /// The key is missing or was refused.

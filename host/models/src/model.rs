@@ -26,6 +26,7 @@ const MAX_DOCUMENT: usize = 1 << 20;
 /// How long a finished reply may keep us waiting for its usage and the end of its stream.
 const TRAILER: Duration = Duration::from_secs(2);
 
+/// A model with the way to reach it: an endpoint and its key, or a script.
 pub struct Model {
     /// `provider:name`.
     pub id: String,

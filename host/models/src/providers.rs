@@ -27,6 +27,7 @@ pub struct ProviderConfig {
     pub key_env: Option<String>,
 }
 
+/// Where [`Models`] finds addresses, keys and the user's own facts about models.
 #[derive(Default)]
 pub struct ModelConfig {
     /// The process's variables, under those of `--env-file`.

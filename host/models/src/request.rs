@@ -18,6 +18,7 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
 }
 
+/// How much a model reasons before it answers. Each dialect puts it in its provider's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Thinking {
     Low,
@@ -26,8 +27,10 @@ pub enum Thinking {
 }
 
 impl Thinking {
+    /// From least to most.
     pub const ALL: [Thinking; 3] = [Thinking::Low, Thinking::Medium, Thinking::High];
 
+    /// As the session's option spells it.
     pub fn name(self) -> &'static str {
         match self {
             Thinking::Low => "low",
