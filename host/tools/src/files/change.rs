@@ -40,7 +40,9 @@ pub(super) enum Intent {
 pub struct Restore {
     /// What the file must hold now. None stands for a file that does not exist.
     pub expected: Option<Digest>,
+    /// None deletes the file.
     pub content: Option<Vec<u8>>,
+    /// The Unix permissions that a deleted file had.
     pub mode: Option<u32>,
 }
 

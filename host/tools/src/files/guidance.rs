@@ -18,6 +18,7 @@ use super::{Files, blocking};
 const MAX_FILE: u64 = 256 << 10;
 const MAX_SKILLS: usize = 500;
 
+/// Instructions that the system prompt lists, for a model to read when it needs them.
 pub struct Skill {
     pub name: String,
     pub description: String,

@@ -1,4 +1,4 @@
-//! Files. A path is checked once, in [`workspace`], and every later access goes through a directory handle that
+//! Files. A path is checked once, in one place, and every later access goes through a directory handle that
 //! follows no link, so what was checked is what is touched.
 
 pub(crate) mod approved;
@@ -56,6 +56,7 @@ impl Files {
         Arc::new(Self { layout, workspace: OnceLock::new(), client, secrets, queues: Mutex::default() })
     }
 
+    /// Where relative paths start, as the session gave it: links are not resolved.
     pub fn cwd(&self) -> &Path {
         &self.layout.cwd
     }

@@ -29,6 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const RESERVED_HEADERS: [&str; 8] =
     ["host", "connection", "content-length", "transfer-encoding", "upgrade", "te", "expect", "proxy-authorization"];
 
+/// Sends guests' requests for every session of a host, and keeps them from private addresses.
 pub struct Http {
     /// Hosts that the operator lets guests reach even though they are not public.
     private_hosts: Vec<String>,
@@ -56,6 +57,7 @@ impl Resolve for PublicOnly {
 }
 
 impl Http {
+    /// `private_hosts`, each `name` or `name:port`, may be reached even though they are not public.
     pub fn new(private_hosts: Vec<String>, secrets: Secrets) -> Arc<Self> {
         Arc::new(Self { private_hosts, secrets, clients: Default::default() })
     }

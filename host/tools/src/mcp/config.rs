@@ -7,6 +7,7 @@ use acpkit_core::text;
 use globset::{Glob, GlobSet};
 use serde::Deserialize;
 
+/// One server's configuration. It may hold secrets, so only its [`descriptor`](Self::descriptor) is stored.
 #[derive(Clone)]
 pub struct McpServer {
     pub name: String,
@@ -15,6 +16,7 @@ pub struct McpServer {
     pub filter: Option<(GlobSet, bool)>,
 }
 
+/// The program to start for a server, or the address at which it already runs.
 #[derive(Clone, PartialEq)]
 pub enum Transport {
     Stdio {
@@ -65,6 +67,7 @@ struct Written {
 }
 
 impl McpServer {
+    /// One whose tools are all used.
     pub fn new(name: String, transport: Transport) -> Self {
         Self { name, transport, filter: None }
     }

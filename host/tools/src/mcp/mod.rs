@@ -26,6 +26,7 @@ const GRACE: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(60);
 const HEALTH_POLL: Duration = Duration::from_secs(1);
 
+/// Where the connection to one server stands, with its tools or the reason for its failure.
 #[derive(Clone)]
 pub enum Status {
     Starting,
@@ -57,6 +58,7 @@ impl ClientHandler for Listener {
 }
 
 impl McpServers {
+    /// Returns at once, having added the servers' secrets to those of `environment`. Needs a Tokio runtime.
     pub fn connect(servers: Vec<McpServer>, environment: &ChildEnvironment, cwd: &Path) -> Self {
         servers.iter().flat_map(McpServer::secrets).for_each(|secret| environment.secrets.add(secret));
         let servers = servers.into_iter().map(|server| {

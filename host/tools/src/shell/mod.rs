@@ -60,6 +60,7 @@ pub struct Shell {
 pub type MayWrite = Arc<dyn Fn() -> bool + Send + Sync>;
 
 impl Shell {
+    /// `readable` is what confined commands may read besides the workspace and system and toolchain folders.
     pub fn new(environment: ChildEnvironment, readable: Vec<PathBuf>) -> Arc<Self> {
         Arc::new(Self { environment, readable, tested: Default::default() })
     }
