@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::{Gate, Seat};
 
+/// What may be spent on models in each period. By default only a turn is limited.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

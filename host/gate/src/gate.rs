@@ -43,6 +43,7 @@ impl GateConfig {
     }
 }
 
+/// Decides, runs and records the calls of one turn.
 pub struct Gate {
     pub config: Arc<GateConfig>,
     pub(crate) seat: Seat,
@@ -75,6 +76,7 @@ struct Waiting {
 }
 
 impl Gate {
+    /// Starts the turn's clock and counts. Of the agent's `modes`, the first applies until the user picks one.
     pub fn new(
         config: Arc<GateConfig>,
         seat: Seat,
@@ -101,6 +103,7 @@ impl Gate {
         })
     }
 
+    /// The host's, which are the same for every session.
     pub fn limits(&self) -> &Limits {
         &self.config.limits
     }
@@ -113,6 +116,7 @@ impl Gate {
         Standing { grants, withheld, level: self.config.level_in(state, self.seat), seat: self.seat }
     }
 
+    /// Whether a capability was requested, and the current mode does not withhold it.
     pub fn has(&self, grants: &Grants, capability: &Capability) -> bool {
         self.log.state(|state| self.standing(grants, state).has(capability))
     }

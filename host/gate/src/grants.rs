@@ -20,8 +20,10 @@ pub enum ApprovalLevel {
 }
 
 impl ApprovalLevel {
+    /// From the one that allows least.
     pub const ALL: [ApprovalLevel; 3] = [ApprovalLevel::Ask, ApprovalLevel::Edits, ApprovalLevel::All];
 
+    /// As the config and the session's option spell it, and as `parse` reads it.
     pub fn name(self) -> &'static str {
         match self {
             ApprovalLevel::Ask => "ask",
@@ -60,6 +62,7 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// For an agent that acts on its own behalf, with what its component requested.
     pub fn new(agent: &str, component: Digest, requested: Arc<[Capability]>) -> Arc<Self> {
         Arc::new(Self { component, actors: vec![agent.into()], requested: vec![requested] })
     }

@@ -30,6 +30,7 @@ pub struct ModelChoice {
     pub thinking: Option<Thinking>,
 }
 
+/// All that [`Gate::complete`] needs to pick a model, make the request and keep the reply.
 pub struct ModelCall {
     pub choice: ModelChoice,
     pub settings: ModelSettings,

@@ -47,6 +47,7 @@ impl Call {
     }
 }
 
+/// When the user is shown a call's card.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Visibility {
     Always,
@@ -56,6 +57,7 @@ pub enum Visibility {
     IfNotable,
 }
 
+/// How a tool's result joins the conversation.
 pub struct Answering {
     /// The id that the model gave the call.
     pub call: String,

@@ -40,6 +40,7 @@ struct WrittenRule {
     reason: Option<String>,
 }
 
+/// An operator's rules, compiled: CEL conditions on a call, each with a verdict.
 pub struct Policy {
     /// Verdicts are recorded and not enforced.
     pub shadow: bool,
@@ -208,10 +209,12 @@ impl PolicyFile {
         Self { required: false, ..Self::required(path) }
     }
 
+    /// As it was given. An optional file may not exist.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The policy as the file has it now, or why that cannot be used. None if an optional file is absent.
     pub fn current(&self) -> Loaded {
         let stamp = self.path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
         let mut seen = lock(&self.seen);

@@ -53,10 +53,12 @@ impl Scope {
         Self::with(gate, grants, path, Purpose::Task).into()
     }
 
+    /// For a factory's first run, which may read and ask but not write or spend.
     pub fn building(gate: &Arc<Gate>, grants: Arc<Grants>, path: String) -> Arc<Self> {
         Self::with(gate, grants, path, Purpose::Building).into()
     }
 
+    /// For a factory's later run, in which every call must be one that `build` recorded.
     pub fn rebuilding(gate: &Arc<Gate>, grants: Arc<Grants>, build: Arc<Build>) -> Arc<Self> {
         Self::with(gate, grants, build.scope.clone(), Purpose::Rebuilding(build)).into()
     }
@@ -141,6 +143,7 @@ impl Scope {
         [first].into_iter().chain(pieces.map(|piece| piece.trim_start_matches(|c: char| c.is_ascii_digit()))).collect()
     }
 
+    /// Whether these are a factory's calls, on its first run or a later one.
     pub fn is_building(&self) -> bool {
         !matches!(self.purpose, Purpose::Task)
     }
@@ -195,6 +198,7 @@ impl Scope {
 }
 
 impl Slot {
+    /// The one whose grants the call is made under.
     pub fn scope(&self) -> &Arc<Scope> {
         &self.scope
     }

@@ -46,6 +46,7 @@ impl Standing<'_> {
         self.grants.have(|requested| requested == capability) && !self.withheld.contains(capability)
     }
 
+    /// The table's verdict on one need, before any policy or "always" answer.
     pub fn rule(&self, need: &Need) -> Ruling {
         if let Some(refusal) = self.refusal(need) {
             return refusal;
