@@ -10,6 +10,7 @@ use wasmtime::ResourceLimiter;
 /// What guests may print in one turn. The rest is dropped.
 const MAX_LOGGED: usize = 1 << 20;
 
+/// Counts time, memory and instances against the limits, over every instance that is given it.
 pub struct Allowance {
     limits: Arc<Limits>,
     compute: Duration,
@@ -21,6 +22,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// One with nothing used. Time that is spent never comes back, so each turn needs its own.
     pub fn new(limits: Arc<Limits>) -> Arc<Self> {
         let compute = Duration::try_from_secs_f64(limits.compute_seconds).unwrap_or(Duration::from_secs(1 << 30));
         let (computed_ns, [memory, table_elements, instances, logged]) = Default::default();

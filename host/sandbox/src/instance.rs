@@ -81,6 +81,7 @@ impl Instance {
         Ok(Call::enter(&mut self.store, None).run(self.manifest.call_describe(&mut self.store)).await?.into())
     }
 
+    /// Has the agent compute its controls for one session. No import but `log` is answered.
     pub async fn controls(&mut self, context: &Context) -> Result<Controls, Fault> {
         let (factory, context) = (&agent(&self.agent)?.0, context.into());
         Ok(Call::enter(&mut self.store, None)
@@ -89,6 +90,7 @@ impl Instance {
             .into())
     }
 
+    /// Runs the factory, which must come first in each instance of an agent. The graphs are not checked.
     pub async fn build(&mut self, context: &Context, host: Arc<dyn NodeContext>) -> Result<Blueprint, Fault> {
         let (factory, context) = (&agent(&self.agent)?.0, context.into());
         let built = Call::enter(&mut self.store, Some(host)).run(factory.call_build(&mut self.store, &context)).await?;
@@ -96,6 +98,7 @@ impl Instance {
         Ok(convert::blueprint(built, self.definitions().await?)?)
     }
 
+    /// The guest's own tools: in an agent, those of the blueprint just built.
     pub async fn definitions(&mut self) -> Result<Vec<Arc<ToolSpec>>, Fault> {
         let definitions = Call::enter(&mut self.store, None).run(self.tools.call_definitions(&mut self.store)).await?;
         Ok(lift_all(definitions)?.into_iter().map(Arc::new).collect())
@@ -114,6 +117,7 @@ impl Instance {
         Ok(outcome.map_err(Failure::from)?.try_into()?)
     }
 
+    /// Folds one step's writes into a channel's value. No import but `log` is answered.
     pub async fn reduce(&mut self, handler: Handler, current: &Value, writes: &[&Value]) -> Result<Value, Fault> {
         let (nodes, current) = (&agent(&self.agent)?.1, to_json(current));
         let writes: Vec<_> = writes.iter().map(to_json).collect();
@@ -122,6 +126,7 @@ impl Instance {
         Ok(convert::json(&reduced.map_err(Failure::from)?, "a reducer's result")?)
     }
 
+    /// Runs one of the guest's own tools. The caller must have checked the arguments against its schema.
     pub async fn call_tool(
         &mut self,
         name: &str,

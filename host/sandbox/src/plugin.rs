@@ -82,6 +82,7 @@ impl Sandbox {
         Ok(Self { ticker: Ticker::start(engine.clone()).into(), engine, cache, limits })
     }
 
+    /// Those that it was made with, for an [`Allowance`] to share.
     pub fn limits(&self) -> &Arc<Limits> {
         &self.limits
     }
@@ -92,6 +93,7 @@ impl Sandbox {
         if bytes > most.saturating_mul(1 << 20) { Err(Fault::limit("component_mib", most).into()) } else { Ok(()) }
     }
 
+    /// Compiles a component unless the cache has it, reads its manifest and unpacks its assets.
     pub async fn load(&self, bytes: &[u8]) -> Result<Arc<Plugin>, LoadError> {
         self.check_size(bytes.len() as u64)?;
         match bytes {
@@ -157,6 +159,7 @@ impl Sandbox {
 }
 
 impl Plugin {
+    /// Starts an instance with fresh memory, which counts against `allowance` until it is dropped.
     pub async fn instantiate(&self, allowance: &Arc<Allowance>) -> Result<Instance, Fault> {
         Instance::start(&self.linked, allowance).await
     }
