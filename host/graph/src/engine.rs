@@ -20,6 +20,7 @@ use crate::program::Plan;
 use crate::scheduler::{Frame, Place, Schedule, Stepped};
 use crate::{Program, Resources, reduce};
 
+/// Runs an agent's graph for one turn, and holds the instances that its tasks use.
 pub struct Engine {
     pub program: Arc<Program>,
     pub(crate) resources: Arc<Resources>,

@@ -11,8 +11,10 @@ use crate::{reduce, toolbox};
 
 const MAX_PARTS: usize = 100_000;
 
+/// A checked blueprint. It holds no state, so turns and sessions can share it.
 pub struct Program {
     pub blueprint: Blueprint,
+    /// The hash of the blueprint as the factory returned it.
     pub digest: Digest,
     /// Stands for the agent's tools in the record of a model call.
     pub(crate) toolset: Digest,

@@ -39,6 +39,7 @@ pub struct Provider {
 /// Tools that come and go, such as an MCP server's.
 #[async_trait]
 pub trait ToolSource: Send + Sync {
+    /// Those that are there now. It may wait briefly for a server that is starting.
     async fn tools(&self) -> Vec<Arc<dyn Tool>>;
 }
 
@@ -47,6 +48,7 @@ pub trait ToolSource: Send + Sync {
 pub struct Problems(Mutex<HashSet<Digest>>);
 
 impl Problems {
+    /// Shows a failed card, unless the same title and detail have been reported before.
     pub fn report(&self, log: &Arc<Log>, title: &str, detail: &str) {
         if lock(&self.0).insert(Digest::of_json(&(title, detail))) {
             log.append(Event::Shown(Card::problem(title, detail)));
@@ -54,6 +56,7 @@ impl Problems {
     }
 }
 
+/// The agent, and all that it can reach during one turn.
 pub struct Resources {
     pub gate: Arc<Gate>,
     pub component: Arc<Component>,
