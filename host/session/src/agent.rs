@@ -67,6 +67,7 @@ impl Agent {
         Arc::new(Self { info, id: component.source.clone(), component, latest: Mutex::default() })
     }
 
+    /// Its entry in the component's manifest. For a toolkit, that has only a name.
     pub fn info(&self) -> &AgentInfo {
         &self.info
     }

@@ -8,6 +8,7 @@ use acpkit_core::event::Owner;
 use acpkit_core::{Digest, SessionId, private};
 use acpkit_store::{Archive, Store, StoreError};
 
+/// Where sessions' virtual folders are on disk, and what to keep agents away from.
 #[derive(Debug)]
 pub struct Folders {
     /// Holds each session's `/scratch`.
@@ -31,6 +32,7 @@ impl Drop for Folders {
 }
 
 impl Folders {
+    /// Creates nothing yet. Each `/scratch` outlives the host, unless made [`throwaway`](Self::throwaway()).
     pub fn new(scratch: PathBuf, memories: PathBuf, forbidden: Vec<PathBuf>, protected: Vec<PathBuf>) -> Self {
         Self { scratch, memories, forbidden, protected, throwaway: false }
     }

@@ -44,6 +44,7 @@ pub struct HostConfig {
 /// Where a client wants a session to work.
 #[derive(Clone, Default)]
 pub struct Setup {
+    /// Must be absolute, as must each additional directory.
     pub cwd: PathBuf,
     pub additional_directories: Vec<PathBuf>,
     pub mcp_servers: Vec<McpServer>,
@@ -52,6 +53,7 @@ pub struct Setup {
 /// Some sessions, and where the next ones start.
 pub struct Page {
     pub sessions: Vec<Summary>,
+    /// The cursor for the next page. None on the last.
     pub next: Option<String>,
 }
 
@@ -77,6 +79,7 @@ pub struct Host {
 }
 
 impl Setup {
+    /// With no other directory, and no MCP server of the client's. `cwd` must be absolute.
     pub fn in_directory(cwd: impl Into<PathBuf>) -> Self {
         Self { cwd: cwd.into(), ..Self::default() }
     }
@@ -94,6 +97,7 @@ fn check_absolute(folder: &Path) -> Result<(), SessionError> {
 }
 
 impl Host {
+    /// For the user who runs it, who may work in any folder and open any number of sessions.
     pub fn new(config: HostConfig) -> Arc<Self> {
         Self::with(config.into(), None)
     }

@@ -17,14 +17,18 @@ use crate::{Host, Session, SessionError};
 
 const MAX_SHOWN: usize = 600;
 
+/// How far a replay came, and whether the agent did as the log says.
 #[derive(Debug, Default)]
 pub struct Replayed {
+    /// Those begun, the one that differs included.
     pub turns: u64,
+    /// Those that came out as recorded.
     pub steps: u64,
     /// The first, at which the replay stopped.
     pub difference: Option<Difference>,
 }
 
+/// Where a replay left the log, with an excerpt of each side's JSON to show to the user.
 #[derive(Debug)]
 pub struct Difference {
     /// The turn, the step's nodes, and the part that differs.

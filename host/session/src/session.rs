@@ -66,6 +66,7 @@ impl Session {
         Arc::new(Self { host: host.clone(), agent, log, client, external, computed, program, running, _room: room })
     }
 
+    /// What a client gives to load, resume or fork it later.
     pub fn id(&self) -> &SessionId {
         self.log.id()
     }

@@ -26,6 +26,7 @@ use crate::{Session, SessionError, reserved_commands};
 pub struct Outcome {
     /// Never `Failed`, which is an error.
     pub stop: Stop,
+    /// That of this turn alone.
     pub usage: Usage,
 }
 
