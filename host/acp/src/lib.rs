@@ -1,7 +1,7 @@
 //! Serves a host's sessions over version 1 of the Agent Client Protocol.
 //!
 //! The `agent-client-protocol` crate routes requests and replies. Its queues are unbounded, so session updates,
-//! which are nearly all of the traffic, go straight to an [`outbox`] that makes their producers wait.
+//! which are nearly all of the traffic, go straight to an outbox that makes their producers wait.
 
 pub mod lines;
 
