@@ -1,5 +1,5 @@
 //! The Agent Client Protocol over WebSocket, on the wire as acpremote has it: a [`Server`] for a host, and a
-//! [`mirror`] that puts any such server on stdio.
+//! [`mirror()`] that puts any such server on stdio.
 
 mod accounts;
 mod dial;
