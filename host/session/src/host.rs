@@ -169,7 +169,7 @@ impl Host {
     /// Fails, saying what to set, unless there is a key for the model that new sessions would use.
     pub fn check_keys(&self) -> Result<(), SessionError> {
         let models = &self.config.gate.models;
-        match self.config.model.clone().or_else(|| models.defaults().pop()) {
+        match self.config.model.clone().or_else(|| models.defaults().into_iter().next()) {
             Some(model) => Ok(models.check_key(&model)?),
             None if self.config.source.needs_key() => Err(acpkit_gate::no_model().into()),
             None => Ok(()),
