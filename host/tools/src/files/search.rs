@@ -76,10 +76,10 @@ fn checked(pattern: &str) -> Result<&str, Failure> {
 impl Search<'_> {
     pub(super) fn list(&self) -> io::Result<Listing> {
         let (folder, real) = (self.start.open_folder()?, self.start.real());
-        let entries = all_entries(&folder)?.into_iter().take(self.limit + 1);
+        let entries = all_entries(&folder)?.into_iter();
         let entries =
             entries.filter(|(name, _)| self.start.root.is_virtual() || !self.workspace.forbids(&real.join(name)));
-        let entries = entries.map(|(name, kind)| {
+        let entries = entries.take(self.limit + 1).map(|(name, kind)| {
             // This follows a link only as far as it stays within the folder.
             let metadata = folder.metadata(&name).ok();
             let is_directory = kind.is_dir() || metadata.as_ref().is_some_and(|it| it.is_dir());
