@@ -164,7 +164,8 @@ impl<'a> Turn<'a> {
         };
         trace::outcome(&span, &result);
         let outcome = self.end(result).await;
-        let (stop, usage) = outcome.as_ref().map_or((Stop::Failed, Usage::default()), |it| (it.stop, it.usage));
+        let stop = outcome.as_ref().map_or(Stop::Failed, |outcome| outcome.stop);
+        let usage = session.state(|state| state.turn_totals.usage);
         span.record("acpkit.stop", stop.name());
         tracing::info!(
             target: trace::TURNS,
