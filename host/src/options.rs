@@ -2,10 +2,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use acpkit_gate::ApprovalLevel;
-
 use acpkit_store::Postgres;
 
-use crate::{Error, Home};
+use crate::Home;
 
 /// How to run agents. These are the flags that the commands which run one share.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -84,30 +83,5 @@ impl Options {
     pub fn run_args(&self, target: &str) -> Vec<String> {
         let flags = self.to_args().into_iter().map(|arg| arg.to_string_lossy().into_owned());
         ["run".into(), crate::target::portable(target)].into_iter().chain(flags).collect()
-    }
-}
-
-/// What `--store` names.
-pub(crate) enum StoreLocation {
-    Memory,
-    File(PathBuf),
-    Postgres(String),
-}
-
-impl StoreLocation {
-    pub(crate) fn of(options: &Options, home: &Home) -> Result<Self, Error> {
-        match options.store.as_deref() {
-            None => Ok(Self::File(home.store_file())),
-            Some("memory") => Ok(Self::Memory),
-            Some(url) if Postgres::is_url(url) => Ok(Self::Postgres(url.into())),
-            Some(url) if url.contains("://") => {
-                Err(Error::Usage("--store takes `memory`, the path of a file or a postgres:// URL".into()))
-            }
-            Some(path) => {
-                let names_folder = path.ends_with(std::path::is_separator);
-                let path = std::path::absolute(path).map_err(|error| Error::in_file(path.as_ref(), error))?;
-                Ok(Self::File(if names_folder || path.is_dir() { path.join("sessions.db") } else { path }))
-            }
-        }
     }
 }

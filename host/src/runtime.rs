@@ -1,25 +1,26 @@
 //! From options and files to a host.
 
+mod load;
+mod store;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use acpkit_core::tool::Tool;
-use acpkit_core::{Secrets, lock, text};
+use acpkit_core::{Failure, Secrets, lock, text};
 use acpkit_gate::{GateConfig, PolicyFile};
-use acpkit_graph::{Component, Provider};
+use acpkit_graph::Provider;
 use acpkit_models::{ModelConfig, Models};
-use acpkit_sandbox::{Allowance, LoadError, Plugin, Sandbox};
-use acpkit_session::{Agent, AgentSource, Folders, Host, HostConfig, McpServer};
-use acpkit_store::{Postgres, Signer, Sqlite, Store};
+use acpkit_sandbox::Sandbox;
+use acpkit_session::{AgentSource, Folders, Host, HostConfig, McpServer};
+use acpkit_store::{Signer, Store};
 use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::shell::Shell;
 
+use self::store::StoreLocation;
 use crate::config::{Config, read_env_file, warn_of_misspellings};
-use crate::oci::{self, Registries};
-use crate::options::StoreLocation;
-use crate::target::{Location, Target};
 use crate::{Error, Home, Options};
 
 /// The user of a host that serves one person.
@@ -53,48 +54,37 @@ impl Runtime {
     /// Reads the configuration, and fails if any of it is unusable.
     pub fn new(options: Options) -> Result<Self, Error> {
         let home = options.home.clone().map_or_else(Home::find, Ok)?;
-        // This is already opening, beside whatever else the start has to do.
-        let location = StoreLocation::of(&options, &home)?;
-        let file = if let StoreLocation::File(path) = &location { Some(Sqlite::open(path)) } else { None };
-        let mut config = Config::read(&home.config_file())?;
-        config.check().map_err(|why| Error::in_file(&home.config_file(), why))?;
         let env_file = options.env_file.as_deref().map(read_env_file).transpose()?.unwrap_or_default();
         let process =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let (env, secrets): (HashMap<_, _>, _) = (process.chain(env_file.clone()).collect(), Secrets::default());
-        let (providers, facts) = (std::mem::take(&mut config.providers), std::mem::take(&mut config.models));
-        let models = Models::new(
-            ModelConfig { env: env.clone(), credentials: Some(home.credentials_file()), providers, facts },
-            secrets.clone(),
-        );
-        let named = options.model.iter().chain(&config.model).map(String::as_str).chain(models.configured());
-        named
-            .into_iter()
-            .try_for_each(|model| models.check(model).map(drop))
-            .and_then(|()| models.check_own())
-            .map_err(|failure| Error::Usage(failure.message))?;
+        let env: HashMap<_, _> = process.chain(env_file.clone()).collect();
+        let secrets = Secrets::default();
+
+        // Early, since a file opens in the background while the rest is set up.
+        let location = StoreLocation::of(&options, &home)?;
+        let store = location.open(env.get(PASSWORD_VARIABLE).map(String::as_str), &secrets)?;
+
+        let config = Config::read(&home.config_file())?;
+        config.check().map_err(|why| Error::in_file(&home.config_file(), why))?;
+        let known = ModelConfig {
+            env: env.clone(),
+            credentials: Some(home.credentials_file()),
+            providers: config.providers.clone(),
+            facts: config.models.clone(),
+        };
+        let models = Models::new(known, secrets.clone());
+        check_models(&models, &options, &config).map_err(|failure| Error::Usage(failure.message))?;
         warn_of_misspellings(options.env_file.as_deref(), &env_file, &models.variables());
 
-        let given = options.policy.clone().map(PolicyFile::required);
-        let policies: Vec<_> = given.into_iter().chain([PolicyFile::optional(home.policy_file())]).collect();
-        policies.iter().try_for_each(|policy| policy.current().map(drop)).map_err(Error::Usage)?;
-        let (limits, budgets, level) =
-            (Arc::new(config.limits.clone()), config.budgets.clone(), options.approve.unwrap_or(config.approve));
+        let gate = Arc::new(GateConfig {
+            limits: Arc::new(config.limits.clone()),
+            budgets: config.budgets.clone(),
+            level: options.approve.unwrap_or(config.approve),
+            policies: read_policies(&options, &home)?,
+            models,
+        });
         let sandbox =
-            Sandbox::new(home.cache.clone(), limits.clone()).map_err(|fault| Error::Usage(fault.to_string()))?;
-        let gate = Arc::new(GateConfig { limits, budgets, level, policies, models });
-        let store: Arc<dyn Store> = match (file, &location) {
-            (Some(file), _) => Arc::new(file),
-            (None, StoreLocation::Postgres(url)) => {
-                let password = env.get(PASSWORD_VARIABLE).inspect(|password| secrets.add(password));
-                url::Url::parse(url).iter().filter_map(url::Url::password).for_each(|password| secrets.add(password));
-                Arc::new(Postgres::new(url, password.map(|it| &**it)).map_err(|error| Error::Usage(error.to_string()))?)
-            }
-            (None, _) => Arc::new(Sqlite::in_memory()),
-        };
-        let is_throwaway = matches!(location, StoreLocation::Memory);
-        let (private_variables, (native_tools, private_files, loaded)) =
-            (vec![PASSWORD_VARIABLE.into()], Default::default());
+            Sandbox::new(home.cache.clone(), gate.limits.clone()).map_err(|fault| Error::Usage(fault.to_string()))?;
         Ok(Self {
             options,
             home,
@@ -105,11 +95,11 @@ impl Runtime {
             gate,
             sandbox,
             store,
-            is_throwaway,
-            native_tools,
-            private_files,
-            private_variables,
-            loaded,
+            is_throwaway: matches!(location, StoreLocation::Memory),
+            native_tools: Vec::new(),
+            private_files: Vec::new(),
+            private_variables: vec![PASSWORD_VARIABLE.into()],
+            loaded: Mutex::default(),
         })
     }
 
@@ -183,91 +173,6 @@ impl Runtime {
                 .collect(),
             secrets: self.secrets.clone(),
         }
-    }
-
-    /// Loads the agent that a target names, building it first if it is source that has changed.
-    pub async fn load_target(&self, target: &str) -> Result<Arc<Agent>, Error> {
-        pick_agent(target, self.load_component(target).await?)
-    }
-
-    /// As [`load_target`](Self::load_target), but it may be a toolkit too, whose tools are all that can be used.
-    pub async fn load_tools(&self, target: &str) -> Result<Arc<Agent>, Error> {
-        match self.load_component(target).await? {
-            (component, None) if component.plugin.manifest.agents.is_empty() => Ok(Agent::of_toolkit(component)),
-            loaded => pick_agent(target, loaded),
-        }
-    }
-
-    /// Loads the component that a target names, and returns it with the name after the target's colon.
-    pub async fn load_component(&self, target: &str) -> Result<(Arc<Component>, Option<String>), Error> {
-        let Target { location, agent } = Target::resolve(target, &self.options.paths)?;
-        let (source, plugin) = match location {
-            Location::BuiltIn { name, bytes } => (PathBuf::from(name), self.load_bytes(name.as_ref(), bytes).await?),
-            Location::File(path) => {
-                lock(&self.loaded).push(path.clone());
-                (path.clone(), self.load_bytes(&path, &self.read_component(&path)?).await?)
-            }
-            Location::Registry(reference) => {
-                let (source, bytes) =
-                    (PathBuf::from(oci::repository(&reference)), self.registries().cached_or_pulled(&reference).await?);
-                (source.clone(), self.load_bytes(&source, &bytes).await?)
-            }
-            Location::Source(project) => {
-                let (home, entry) = (self.home.clone(), project.entry().to_owned());
-                let built = tokio::task::spawn_blocking(move || project.build_if_changed(&home)).await;
-                let built = built.map_err(|error| Error::Failed(error.to_string()))??;
-                lock(&self.loaded).extend(built.sources);
-                (entry.clone(), self.load_bytes(&entry, &built.component).await?)
-            }
-        };
-        let label = text::one_line(&source.file_name().unwrap_or_default().to_string_lossy(), 40);
-        let source = source.to_string_lossy().into_owned();
-        // A component that declares a provider's variable as a setting must not be given the key.
-        let keys = self.environment().key_variables;
-        let from_file = self.env_file.iter().filter(|(name, _)| !keys.contains(name));
-        let mut settings: std::collections::BTreeMap<_, _> = self.config.settings_of(&source).collect();
-        let names: Vec<_> = plugin.manifest.settings.iter().map(|setting| setting.name.as_str()).collect();
-        warn_of_misspellings(self.options.env_file.as_deref(), &self.env_file, &names);
-        let declared = |name: &String| names.contains(&name.as_str());
-        if let Some(name) = settings.keys().find(|name| !declared(name)) {
-            let known = text::names(&names);
-            return Err(Error::in_file(
-                &self.home.config_file(),
-                format_args!("{label} has no setting `{name}`; it has {known}"),
-            ));
-        }
-        settings
-            .extend(from_file.filter(|(name, _)| declared(name)).map(|(name, value)| (name.clone(), value.clone())));
-        let capabilities = plugin.manifest.capabilities.clone().into();
-        Ok((Arc::new(Component { source, label, plugin, capabilities, settings }), agent))
-    }
-
-    /// Where `push` and `pull` go.
-    pub fn registries(&self) -> Registries<'_> {
-        Registries::new(&self.home.cache, &self.sandbox, self.gate.limits.component_mib)
-    }
-
-    /// A file's bytes, unless it is too large to be a component.
-    pub fn read_component(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        let found = path.metadata().map_err(|error| Error::in_file(path, error))?;
-        let fits = if found.is_file() { self.sandbox.check_size(found.len()) } else { Err(LoadError::NotWasm) };
-        fits.map_err(|error| Error::Usage(format!("{} {error}", path.display())))?;
-        std::fs::read(path).map_err(|error| Error::in_file(path, error))
-    }
-
-    /// Compiles a component, or finds it in the cache, and checks that it can be run. `name` is for errors.
-    pub async fn load_bytes(&self, name: &Path, bytes: &[u8]) -> Result<Arc<Plugin>, Error> {
-        self.sandbox.load(bytes).await.map_err(|error| Error::Usage(format!("{} {error}", name.display())))
-    }
-
-    /// The tools that a component provides to other agents.
-    pub async fn provider(&self, component: Arc<Component>) -> Result<Provider, Error> {
-        let tools =
-            async { component.plugin.instantiate(&Allowance::brief(&self.gate.limits)).await?.definitions().await };
-        let tools = tools
-            .await
-            .map_err(|fault| Error::Usage(format!("{} cannot list its tools: {fault}", component.source)))?;
-        Ok(Provider { component, tools })
     }
 
     /// A host for the agent that a target names.
@@ -344,6 +249,20 @@ impl Runtime {
     }
 }
 
-fn pick_agent(target: &str, (component, name): (Arc<Component>, Option<String>)) -> Result<Arc<Agent>, Error> {
-    Agent::new(component, name.as_deref()).map_err(|failure| Error::Usage(format!("{target} {failure}")))
+/// Fails on a model or a provider that the user has named, and that does not exist.
+fn check_models(models: &Models, options: &Options, config: &Config) -> Result<(), Failure> {
+    for model in options.model.iter().chain(&config.model).map(String::as_str).chain(models.configured()) {
+        models.check(model)?;
+    }
+    models.check_own()
+}
+
+/// The policy that `--policy` names, and the user's own.
+fn read_policies(options: &Options, home: &Home) -> Result<Vec<PolicyFile>, Error> {
+    let given = options.policy.clone().map(PolicyFile::required);
+    let policies: Vec<_> = given.into_iter().chain([PolicyFile::optional(home.policy_file())]).collect();
+    for policy in &policies {
+        policy.current().map_err(Error::Usage)?;
+    }
+    Ok(policies)
 }
