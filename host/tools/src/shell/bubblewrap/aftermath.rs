@@ -1,0 +1,107 @@
+//! What is set up outside the sandbox for one command, and cleared away after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use acpkit_core::{Failure, lock, random_id, text};
+use tempfile::NamedTempFile;
+
+use super::survey::{Kind, survey};
+use crate::files::approved;
+use crate::shell::confine::Bounds;
+
+/// What a secret-like file reads as. Git and many other tools give up on a file that they cannot open.
+const STAND_IN: &str = "# acpkit hides this file from confined commands. The real one is unchanged.\n";
+/// What an editor acts on the moment that it appears.
+const WATCHED: [&str; 4] = [".git", ".vscode", ".zed", ".idea"];
+
+/// The empty folders that we have made, and how many commands rely on each.
+static PLACEHOLDERS: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new());
+
+/// What is left to do when a command has ended. Dropping it does the same, and reports nothing.
+pub(in crate::shell) struct Aftermath {
+    stand_in: NamedTempFile,
+    began: Instant,
+    roots: Vec<PathBuf>,
+    known: BTreeSet<(u64, u64, PathBuf)>,
+    placeholders: Vec<PathBuf>,
+}
+
+impl Aftermath {
+    pub(super) fn begin(bounds: &Bounds) -> Result<Self, Failure> {
+        let stand_in = NamedTempFile::new().and_then(|file| fs::write(&file, STAND_IN).map(|()| file));
+        let stand_in = stand_in.map_err(|error| Failure::failed(format!("cannot make a temporary file: {error}")))?;
+        let mut aftermath = Self {
+            stand_in,
+            began: Instant::now(),
+            roots: Vec::new(),
+            known: BTreeSet::new(),
+            placeholders: Vec::new(),
+        };
+        if bounds.writable {
+            aftermath.hold_watched(&bounds.roots);
+        }
+        Ok(aftermath)
+    }
+
+    /// The file to mount over those that are hidden.
+    pub(super) fn stand_in(&self) -> &Path {
+        self.stand_in.path()
+    }
+
+    /// Has `finish` search `roots` for protected names other than the `existing` ones.
+    pub(super) fn watch<'a>(&mut self, roots: &[PathBuf], existing: impl Iterator<Item = &'a PathBuf>) {
+        self.roots = roots.to_vec();
+        self.known = existing.filter_map(|path| identity(path)).collect();
+    }
+
+    fn hold_watched(&mut self, roots: &[PathBuf]) {
+        let mut held = lock(&PLACEHOLDERS);
+        for path in roots.iter().flat_map(|root| WATCHED.map(|name| root.join(name))) {
+            if held.contains_key(&path) || fs::create_dir(&path).is_ok() {
+                *held.entry(path.clone()).or_default() += 1;
+                self.placeholders.push(path);
+            }
+        }
+    }
+
+    /// Sets aside the protected names that the command created, and says so.
+    pub(in crate::shell) fn finish(&mut self) -> Option<String> {
+        let found = std::mem::take(&mut self.roots).into_iter().flat_map(|root| survey(&root));
+        let created = found.filter(|(path, kind)| {
+            *kind == Kind::Protected && identity(path).is_some_and(|it| !self.known.contains(&it))
+        });
+        let mut created: Vec<_> = created.map(|(path, _)| path).collect();
+        created.sort_by(|a, b| b.cmp(a));
+        created.retain(|path| !lock(&PLACEHOLDERS).contains_key(path) && !approved::covers(path, self.began));
+        for path in &created {
+            let _ = fs::rename(path, path.with_added_extension(format!("blocked-{}", &random_id()[..6])));
+        }
+        let mut held = lock(&PLACEHOLDERS);
+        for path in self.placeholders.drain(..) {
+            if held.get_mut(&path).is_some_and(|users| std::mem::replace(users, *users - 1) == 1) {
+                held.remove(&path);
+                let _ = fs::remove_dir(path);
+            }
+        }
+        let names = text::names(created.iter().take(10).map(|path| path.to_string_lossy()));
+        (!created.is_empty())
+            .then(|| format!("Confined commands may not create protected files, so these were renamed: {names}"))
+    }
+}
+
+impl Drop for Aftermath {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// Stays the same if a folder above is renamed.
+fn identity(path: &Path) -> Option<(u64, u64, PathBuf)> {
+    let parent = path.parent()?.metadata().ok()?;
+    Some((parent.dev(), parent.ino(), fs::read_link(path).unwrap_or_default().join(path.file_name()?)))
+}
