@@ -4,28 +4,22 @@ use std::process::ExitCode;
 
 use acpkit_host::core::SessionId;
 use acpkit_host::core::event::Stop;
-use acpkit_host::{Error, Options, Runtime};
+use acpkit_host::{Error, Options};
 use rustyline::error::ReadlineError;
 
-use crate::prompt::{open, turn, working_directory};
+use crate::conversation::{self, REFUSED, Start, TRUNCATED};
 use crate::terminal::{Terminal, read_line};
 use crate::{INTERRUPTED, Result, note, terminated};
 
 pub(crate) async fn chat(target: &str, resume: Option<Option<SessionId>>, options: Options) -> Result {
-    let (host, terminal) = (Runtime::new(options.clone())?.host_target(target).await?, Terminal::new(true));
-    let stored = match resume {
-        Some(None) => {
-            let latest = host
-                .list_sessions(Some(working_directory()?), None)
-                .await?
-                .sessions
-                .into_iter()
-                .find(|it| it.title.is_some());
-            Some(latest.ok_or_else(|| Error::Usage(format!("{target} has no session in this directory to resume")))?.id)
-        }
-        named => named.flatten(),
+    let start = match resume {
+        None => Start::New,
+        Some(None) => Start::Latest,
+        Some(Some(id)) => Start::Stored(id),
     };
-    let (session, mut history) = (open(&host, stored, &options, &terminal, true).await?, Vec::new());
+    let terminal = Terminal::new(true);
+    let session = conversation::open(target, start, &options, &terminal, true).await?;
+    let mut history = Vec::new();
     note(format_args!("Session {}. /help lists the commands, Ctrl-C cancels a turn, and Ctrl-D ends.", session.id()));
     loop {
         terminal.take_transcript();
@@ -52,12 +46,12 @@ pub(crate) async fn chat(target: &str, resume: Option<Option<SessionId>>, option
                 let outcome = tokio::select! {
                     biased;
                     () = terminated() => return Ok(INTERRUPTED.into()),
-                    outcome = turn(&session, line) => outcome,
+                    outcome = conversation::turn(&session, line) => outcome,
                 };
                 match outcome.map(|outcome| outcome.stop) {
                     Ok(Stop::Cancelled) => note("Cancelled. /continue goes on."),
-                    Ok(Stop::Truncated) => note("The reply reached the model's length limit."),
-                    Ok(Stop::Refused) => note("The model refused."),
+                    Ok(Stop::Truncated) => note(TRUNCATED),
+                    Ok(Stop::Refused) => note(REFUSED),
                     Ok(_) => {}
                     Err(error) => note(format_args!("error: {error}")),
                 }

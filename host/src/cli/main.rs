@@ -2,7 +2,9 @@
 
 mod arguments;
 mod chat;
+mod conversation;
 mod doctor;
+mod input;
 mod inspect;
 mod login;
 mod prompt;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use acpkit_host::{AcpOptions, Error, Options, Runtime, ServeOptions, Setup, serve_mcp, serve_stdio, stdio};
 
-use crate::prompt::working_directory;
+use crate::input::working_directory;
 use crate::{INTERRUPTED, Result, interrupted, print};
 
 pub(crate) async fn run(target: &str, mut acp: AcpOptions, options: Options) -> Result {

@@ -12,7 +12,7 @@ use acpkit_host::{AgentSource, Difference, Error, Options, Runtime};
 use serde_json::{Value, json};
 
 use crate::arguments::{Audit, Sessions};
-use crate::prompt::read_stdin;
+use crate::input::read_stdin;
 use crate::{Result, in_memory, note, print, timeline, written};
 
 fn runtime(store: Option<String>) -> Result<Runtime> {
