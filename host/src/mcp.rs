@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use acpkit_core::card::CardContent;
-use acpkit_core::client::{Client, Consent, FormReply, Permission, Update};
+use acpkit_core::client::{Client, Consent, FormReply, Permission, Update, no_forms, unfit_form};
 use acpkit_core::message::{Part, ToolCall};
 use acpkit_core::{Failure, random_id, text, to_json};
 use async_trait::async_trait;
@@ -54,7 +54,7 @@ pub async fn serve_mcp(
         )
     });
     tracing::info!(session = %session.id(), "serving over MCP");
-    let server = McpServer {
+    let server = ToolServer {
         tools: tools.collect(),
         session: session.clone(),
         user: user.clone(),
@@ -73,14 +73,14 @@ pub async fn serve_mcp(
     Ok(())
 }
 
-struct McpServer {
+struct ToolServer {
     tools: Vec<Tool>,
     session: Arc<Session>,
     user: Arc<McpUser>,
     one_at_a_time: tokio::sync::Mutex<()>,
 }
 
-impl ServerHandler for McpServer {
+impl ServerHandler for ToolServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("acpkit", env!("CARGO_PKG_VERSION")))
@@ -128,13 +128,10 @@ impl ServerHandler for McpServer {
 }
 
 fn block(part: &Part) -> Option<Value> {
-    let Part::Media(media) = part else { return Some(json!({"type": "text", "text": part.text()?})) };
-    Some(match media.mime_type.split('/').next() {
-        Some(kind @ ("image" | "audio")) => json!({"type": kind, "mimeType": media.mime_type, "data": media.data}),
-        _ => {
-            json!({"type": "resource", "resource": {"uri": "attachment:", "mimeType": media.mime_type, "blob": media.data}})
-        }
-    })
+    match part {
+        Part::Media(media) => Some(acpkit_acp::media_block(media)),
+        other => Some(json!({"type": "text", "text": other.text()?})),
+    }
 }
 
 /// Dropping the future withdraws the question.
@@ -190,10 +187,9 @@ impl Client for McpUser {
 
     async fn form(&self, message: &str, schema: Value) -> Result<FormReply, Failure> {
         let peer = self.peer.get().filter(|peer| peer.supported_elicitation_modes().contains(&ElicitationMode::Form));
-        let peer = peer.ok_or_else(|| Failure::unsupported("this client cannot show forms"))?;
+        let peer = peer.ok_or_else(no_forms)?;
         let request = json!({"mode": "form", "message": acpkit_acp::defuse(message), "requestedSchema": schema});
-        let request = serde_json::from_value(request)
-            .map_err(|_| Failure::invalid("a form's fields must be strings, numbers, booleans or lists of choices"))?;
+        let request = serde_json::from_value(request).map_err(|_| unfit_form())?;
         let ClientResult::ElicitResult(reply) = ask(peer.clone(), ElicitRequest::new(request))
             .await
             .map_err(|error| Failure::failed(format!("the client could not ask: {error}")))?
@@ -201,9 +197,7 @@ impl Client for McpUser {
             return Err(Failure::failed("the client did not answer as MCP requires"));
         };
         Ok(match reply.action {
-            ElicitationAction::Accept => {
-                FormReply::Accepted(reply.content.filter(Value::is_object).unwrap_or(json!({})))
-            }
+            ElicitationAction::Accept => FormReply::accepted(reply.content),
             ElicitationAction::Decline => FormReply::Declined,
             _ => FormReply::Dismissed,
         })

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use acpkit_core::card::{Card, CardChange, CardContent, CardStatus};
-use acpkit_core::client::{Client, Consent, FormReply, Permission, Update};
+use acpkit_core::client::{Client, Consent, FormReply, Permission, Update, no_forms, unfit_form};
 use acpkit_core::manifest::ConfigOption;
 use acpkit_core::plan::Plan;
 use acpkit_core::tool::EXECUTE;
@@ -205,9 +205,7 @@ impl SessionClient {
         params["message"] = defuse(message).into();
         match self.request("elicitation/create", params).await {
             Ok(mut reply) => Ok(match reply["action"].as_str() {
-                Some("accept") => {
-                    FormReply::Accepted(Some(reply["content"].take()).filter(Value::is_object).unwrap_or(json!({})))
-                }
+                Some("accept") => FormReply::accepted(Some(reply["content"].take())),
                 Some("decline") => FormReply::Declined,
                 _ => FormReply::Dismissed,
             }),
@@ -346,15 +344,13 @@ impl Client for SessionClient {
 
     async fn form(&self, message: &str, schema: Value) -> Result<FormReply, Failure> {
         if !self.editor.has_forms {
-            return Err(Failure::unsupported("this client cannot show forms"));
+            return Err(no_forms());
         }
         let is_flat =
             |it: &Value| matches!(it["type"].as_str(), Some("string" | "number" | "integer" | "boolean" | "array"));
         let fields = schema["properties"].as_object().filter(|fields| fields.values().all(is_flat));
         let schema = fields.and_then(|_| ElicitationSchema::deserialize(&schema).ok());
-        let schema = schema.ok_or_else(|| {
-            Failure::invalid("a form's fields must be strings, numbers, booleans or lists of choices")
-        })?;
+        let schema = schema.ok_or_else(unfit_form)?;
         self.elicit(message, json!({"mode": "form", "requestedSchema": schema})).await
     }
 

@@ -18,6 +18,7 @@ use std::path::PathBuf;
 pub use connection::{Drain, serve, serve_lines};
 pub use markdown::defuse;
 pub use stdio::{serve_stdio, stdio};
+pub use wire::media_block;
 
 /// How to speak to a client.
 #[derive(Clone, Debug)]

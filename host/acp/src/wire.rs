@@ -120,10 +120,7 @@ pub(crate) fn block(part: &Part) -> Option<Value> {
     Some(match part {
         // An imported session's prompts may be anyone's.
         Part::Text(text) => json!({"type": "text", "text": defuse(text)}),
-        Part::Media(Media { mime_type, data }) => match mime_type.split('/').next() {
-            Some(kind @ ("image" | "audio")) => json!({"type": kind, "mimeType": mime_type, "data": data}),
-            _ => json!({"type": "resource", "resource": {"uri": "attachment:", "mimeType": mime_type, "blob": data}}),
-        },
+        Part::Media(media) => media_block(media),
         Part::Resource(Resource { uri, name: Some(name), .. }) => {
             json!({"type": "resource_link", "uri": uri, "name": name})
         }
@@ -132,6 +129,14 @@ pub(crate) fn block(part: &Part) -> Option<Value> {
         }
         Part::Thought(_) | Part::Call(_) => return None,
     })
+}
+
+/// An attachment as a content block, which has the same form in MCP.
+pub fn media_block(Media { mime_type, data }: &Media) -> Value {
+    match mime_type.split('/').next() {
+        Some(kind @ ("image" | "audio")) => json!({"type": kind, "mimeType": mime_type, "data": data}),
+        _ => json!({"type": "resource", "resource": {"uri": "attachment:", "mimeType": mime_type, "blob": data}}),
+    }
 }
 
 pub(crate) fn content(content: &[CardContent]) -> Vec<Value> {

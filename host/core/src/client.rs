@@ -27,7 +27,7 @@ pub trait Client: Send + Sync {
 
     /// Shows a form whose fields `schema` describes.
     async fn form(&self, _message: &str, _schema: Value) -> Result<FormReply, Failure> {
-        Err(Failure::unsupported("this client cannot show forms"))
+        Err(no_forms())
     }
 
     /// Whether `open_url` is offered.
@@ -37,7 +37,7 @@ pub trait Client: Send + Sync {
 
     /// Offers to open a URL.
     async fn open_url(&self, _message: &str, _url: &str) -> Result<FormReply, Failure> {
-        Err(Failure::unsupported("this client cannot open URLs"))
+        Err(no_urls())
     }
 
     /// Whether `read_file` is offered.
@@ -146,4 +146,26 @@ pub enum FormReply {
     Declined,
     /// Closed without a choice.
     Dismissed,
+}
+
+impl FormReply {
+    /// An acceptance. Clients may leave out the content of a form in which nothing was filled.
+    pub fn accepted(content: Option<Value>) -> Self {
+        Self::Accepted(content.filter(Value::is_object).unwrap_or_else(|| Value::Object(Default::default())))
+    }
+}
+
+/// The answer to [`Client::form`] from a client that has no forms.
+pub fn no_forms() -> Failure {
+    Failure::unsupported("this client cannot show forms")
+}
+
+/// The answer to [`Client::form`] for a schema that is not flat.
+pub fn unfit_form() -> Failure {
+    Failure::invalid("a form's fields must be strings, numbers, booleans or lists of choices")
+}
+
+/// The answer to [`Client::open_url`] from a client that does not offer it.
+pub fn no_urls() -> Failure {
+    Failure::unsupported("this client cannot open URLs")
 }

@@ -1,7 +1,7 @@
 //! The calls that concern only the session and its user.
 
 use acpkit_core::card::{Card, CardChange, CardContent, CardKind};
-use acpkit_core::client::FormReply;
+use acpkit_core::client::{FormReply, no_urls};
 use acpkit_core::effect::{Deferred, Nature, Need, Product};
 use acpkit_core::event::{Event, Json};
 use acpkit_core::message::{Part, Thought};
@@ -157,7 +157,7 @@ impl Task {
         let card = Card { id: slot.key.clone(), title, kind: CardKind::Fetch, content, ..Card::default() };
         let effect = || {
             if !gate.client.opens_urls() {
-                return Err(Failure::unsupported("this client cannot open URLs"));
+                return Err(no_urls());
             }
             let url = parsed?;
             Ok(Deferred::boxed(vec![Need::OpenUrl(url.clone())], Nature::Observes, async move {
