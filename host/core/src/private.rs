@@ -27,6 +27,13 @@ pub fn open(path: &Path) -> io::Result<File> {
     }
 }
 
+/// As [`open`], and waits until no one else has the file locked. The lock lasts until it is closed.
+pub fn open_locked(path: &Path) -> io::Result<File> {
+    let file = open(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
 /// Replaces a file at one stroke: a reader sees the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     create_folder(folder_of(path))?;

@@ -56,8 +56,7 @@ impl CodexLogin {
 
     async fn refresh(&self, client: &reqwest::Client, refused: Option<&str>) -> Result<Grant, ModelError> {
         let lock = self.path.with_added_extension("lock");
-        let alone =
-            tokio::task::spawn_blocking(move || private::open(&lock).and_then(|file| file.lock().map(|()| file)));
+        let alone = tokio::task::spawn_blocking(move || private::open_locked(&lock));
         let _alone = alone.await.map_err(|error| self.failed(error))?.map_err(|error| self.failed(error))?;
         let mut file = self.read()?;
         if let Some(grant) = usable(&file, refused) {

@@ -35,8 +35,7 @@ impl Credentials {
 
     /// Changes the file, one process at a time.
     pub fn update(path: &Path, change: impl FnOnce(&mut Self)) -> io::Result<()> {
-        let alone = private::open(&path.with_extension("lock"))?;
-        alone.lock()?;
+        let _alone = private::open_locked(&path.with_extension("lock"))?;
         let mut credentials = Self::read(path)?;
         change(&mut credentials);
         private::replace(path, &serde_json::to_vec_pretty(&credentials)?)

@@ -44,7 +44,7 @@ impl Entry {
     /// Compiles, unless another process has done so by the time that it is our turn. A cache that cannot be
     /// written costs only time.
     pub(crate) fn fill(&self, bytes: &[u8]) -> wasmtime::Result<Component> {
-        let _alone = private::open(&self.path.with_extension("lock")).and_then(|file| file.lock().map(|()| file));
+        let _alone = private::open_locked(&self.path.with_extension("lock"));
         if let Some(component) = self.load() {
             return Ok(component);
         }

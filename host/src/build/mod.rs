@@ -143,7 +143,7 @@ impl Project {
         let name = Digest::of(format!("{self:?}"));
         let [component, stamp, lock] =
             ["wasm", "json", "lock"].map(|ending| home.cache.join("builds").join(format!("{name}.{ending}")));
-        let _alone = private::open(&lock).and_then(|file| file.lock().map(|()| file));
+        let _alone = private::open_locked(&lock);
         let before: Option<Stamp> = fs::read(&stamp).ok().and_then(|json| serde_json::from_slice(&json).ok());
         if let Some(before) =
             before.filter(|before| reuse && *before == Stamp::of(before.0.iter().map(|(path, _)| path)))

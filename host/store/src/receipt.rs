@@ -34,8 +34,7 @@ impl Signer {
 
     /// The key in a file, which is created if there is none.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (mut file, mut hex) = (private::open(path)?, String::new());
-        file.lock()?;
+        let (mut file, mut hex) = (private::open_locked(path)?, String::new());
         if file.read_to_string(&mut hex)? == 0 {
             hex = const_hex::encode(Self::random().0.as_bytes());
             writeln!(file, "{hex}")?;

@@ -62,9 +62,7 @@ impl Claims {
 
 /// Waits until no other process is creating the database.
 pub(super) fn creation_lock(database: &Path) -> io::Result<File> {
-    let file = private::open(&folder(database).join("create"))?;
-    file.lock()?;
-    Ok(file)
+    private::open_locked(&folder(database).join("create"))
 }
 
 /// Through any link, so that two spellings of one database share their locks.
