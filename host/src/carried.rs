@@ -25,7 +25,7 @@ pub(crate) fn unpacked(cache: &Path) -> io::Result<PathBuf> {
         return std::path::absolute(checkout);
     }
     let digests: Vec<_> = FILES.iter().map(|(path, content)| (path, Digest::of(content))).collect();
-    let folder = cache.join("sdk").join(&Digest::of_json(&digests).to_string()[..16]);
+    let folder = cache.join("sdk").join(Digest::of_json(&digests).short(16));
     private::create_once(&folder, |staging| {
         FILES.iter().try_for_each(|(path, content)| write(&staging.join(path), content))
     })?;

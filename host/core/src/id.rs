@@ -66,6 +66,11 @@ impl Digest {
     pub fn of_json<T: Serialize + ?Sized>(value: &T) -> Self {
         Self::of(crate::to_json(value))
     }
+
+    /// The first of its 64 digits, for a name.
+    pub fn short(self, digits: usize) -> String {
+        self.to_string()[..digits].to_owned()
+    }
 }
 
 impl fmt::Display for Digest {

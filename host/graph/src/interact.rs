@@ -107,7 +107,7 @@ impl Task {
     fn show(&self, slot: &Slot, card: Card) -> Event {
         self.gate().log.state(|state| {
             let run = state.run.as_ref().map_or(0, |run| run.began);
-            let named = || format!("{run}-{}", &Digest::of_json(&(&self.component.source, &card.id)).to_string()[..16]);
+            let named = || format!("{run}-{}", Digest::of_json(&(&self.component.source, &card.id)).short(16));
             let id = if card.id.is_empty() { slot.key.clone() } else { named() };
             let content = card.content.into_iter().map(|content| content.rooted(&state.place.cwd)).collect();
             let shown_now = self.frame().is_ok_and(|frame| !lock(&frame.engine.cards).insert(id.clone()));

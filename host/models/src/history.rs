@@ -117,7 +117,7 @@ fn said<'a>(message: &'a Message, later: &'a [Arc<Message>], model: &str) -> Vec
         Part::Thought(thought) if own => Some(Said::Thought(thought)),
         Part::Call(call) => {
             // Providers disagree on what an id may be, and some repeat them. These suit all, and never change.
-            let portable = || format!("call_{}", &Digest::of(format!("{} {place}", message.id)).to_string()[..24]);
+            let portable = || format!("call_{}", Digest::of(format!("{} {place}", message.id)).short(24));
             let (id, seal) = if own { (call.id.as_str().into(), &call.seal) } else { (portable().into(), &None) };
             Some(Said::Call(exchange(call, id, seal, results.remove(&*call.id))))
         }

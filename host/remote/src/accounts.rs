@@ -62,7 +62,7 @@ impl Accounts {
             Self { host, options, is_public, by_token: Mutex::default(), was_empty: false.into(), generated: None };
         let (name, token) = match &accounts.options.access {
             Access::File(_) => return accounts.refresh().map(|()| accounts),
-            Access::Token(token) => (format!("token:{}", &Digest::of(token).to_string()[..16]), token.clone()),
+            Access::Token(token) => (format!("token:{}", Digest::of(token).short(16)), token.clone()),
             Access::Generated(folder) => {
                 let (token, file) = (random_id(), token_file(folder, address));
                 private::replace(&file, token.as_bytes())

@@ -46,11 +46,11 @@ impl Folders {
     }
 
     pub(crate) fn scratch_of(&self, id: &SessionId) -> PathBuf {
-        self.scratch.join(&Digest::of(id.as_str()).to_string()[..32])
+        self.scratch.join(Digest::of(id.as_str()).short(32))
     }
 
     pub(crate) fn memories_of(&self, owner: &Owner, cwd: &Path) -> PathBuf {
-        self.memories.join(&Digest::of_json(&(owner, cwd)).to_string()[..32])
+        self.memories.join(Digest::of_json(&(owner, cwd)).short(32))
     }
 
     /// A stored session with the files of its `/scratch`, for an export or a fork.

@@ -38,7 +38,7 @@ fn describe<'a>(event: &'a Event, calls: &mut HashMap<&'a str, (&'a str, String)
             ("always", format!("{} {}", if *allow { "allow" } else { "reject" }, rule.covers))
         }
         Event::Remembered { rule, allow: None } => ("revoked", rule.covers.clone()),
-        Event::TurnBegan(turn) => ("turn", format!("begins, on component {}", &turn.component.to_string()[..12])),
+        Event::TurnBegan(turn) => ("turn", format!("begins, on component {}", turn.component.short(12))),
         Event::Message { message, shown: Shown::Live | Shown::Whole, .. } if !message.text().trim().is_empty() => {
             let cut = if message.incomplete { "(cut short) " } else { "" };
             (if message.role == Role::User { "user" } else { "agent" }, format!("{cut}{}", message.text()))

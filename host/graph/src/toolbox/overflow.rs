@@ -69,7 +69,7 @@ impl Effect for SetAside {
         }
         let text = wrapped(&log.secrets().scrub(&text));
         // Named by content, so that a replay comes to the same words without writing anything.
-        let path = format!("/scratch/results/{}.txt", &Digest::of(&text).to_string()[..16]);
+        let path = format!("/scratch/results/{}.txt", Digest::of(&text).short(16));
         let (kept, advice) = match &self.files {
             Some(_) if most < MAX_RESULT => {
                 (KEPT, format!("The whole is in {path}: grep it, or read_file under {most} bytes at a time."))

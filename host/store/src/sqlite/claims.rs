@@ -72,5 +72,5 @@ fn folder(database: &Path) -> PathBuf {
 
 /// Named by hash, since some file systems ignore case and some reserve names.
 fn lock_file(folder: &Path, session: &SessionId) -> PathBuf {
-    folder.join(&Digest::of(session.as_str()).to_string()[..32])
+    folder.join(Digest::of(session.as_str()).short(32))
 }

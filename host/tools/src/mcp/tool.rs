@@ -42,7 +42,7 @@ fn qualified(server: &str, tool: &str) -> String {
         return name;
     }
     let mended: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(55).collect();
-    format!("{mended}_{}", &Digest::of(&name).to_string()[..8])
+    format!("{mended}_{}", Digest::of(&name).short(8))
 }
 
 impl Tool for McpTool {
