@@ -42,7 +42,7 @@ impl<P: Fn(&Value) -> Result<Box<dyn Effect>, Failure> + Send + Sync> Tool for N
     }
 
     fn prepare(&self, arguments: &Value, _: Arc<dyn NodeContext>) -> Result<Box<dyn Effect>, Failure> {
-        self.spec.schema.check(arguments).map_err(|failure| failure.within("invalid arguments"))?;
+        self.spec.check_arguments(arguments)?;
         (self.prepare)(arguments)
     }
 }

@@ -33,3 +33,14 @@ pub fn client(tls: bool) -> reqwest::ClientBuilder {
         .redirect(Policy::none());
     if tls { builder } else { builder.tls_certs_only([]) }
 }
+
+/// As much of a body as arrives, until there are `enough` bytes.
+pub async fn start_of_body(mut response: reqwest::Response, enough: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < enough
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend(chunk);
+    }
+    body
+}

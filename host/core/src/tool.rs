@@ -30,6 +30,11 @@ impl ToolSpec {
     pub fn new(name: &str, description: &str, schema: Value, display: DisplayHints) -> Arc<Self> {
         Arc::new(Self { name: name.into(), description: description.into(), schema: Schema::new(schema), display })
     }
+
+    /// Says where a call's arguments depart from the schema.
+    pub fn check_arguments(&self, arguments: &Value) -> Result<(), Failure> {
+        self.schema.check(arguments).map_err(|failure| failure.within("invalid arguments"))
+    }
 }
 
 /// The result of a tool that ran. Plain text converts into a successful one.

@@ -51,6 +51,11 @@ impl<'a> Said<'a> {
         said.iter().filter_map(|said| if let Said::Call(exchange) = said { Some(exchange) } else { None })
     }
 
+    /// The attachments of the calls' results, for dialects whose results hold only text.
+    pub(crate) fn result_media(said: &'a [Said<'a>]) -> Vec<Piece<'a>> {
+        Self::exchanges(said).flat_map(|call| &call.media).map(|media| Piece::Media(media)).collect()
+    }
+
     pub(crate) fn text(said: &[Said<'_>]) -> String {
         said.iter().filter_map(|said| if let Said::Text(text) = said { Some(*text) } else { None }).collect()
     }

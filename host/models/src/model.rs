@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use acpkit_core::{text, to_json};
+use acpkit_core::{net, text, to_json};
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Response, StatusCode};
@@ -213,12 +213,6 @@ fn retry_after(response: &Response) -> Option<Duration> {
 }
 
 /// As much of a small body as arrives.
-pub(crate) async fn document(mut response: Response) -> String {
-    let mut body = Vec::new();
-    while let Ok(Some(chunk)) = response.chunk().await
-        && body.len() < MAX_DOCUMENT
-    {
-        body.extend(chunk);
-    }
-    String::from_utf8_lossy(&body).into_owned()
+pub(crate) async fn document(response: Response) -> String {
+    String::from_utf8_lossy(&net::start_of_body(response, MAX_DOCUMENT).await).into_owned()
 }

@@ -137,10 +137,6 @@ impl Remote {
 }
 
 /// The start of a response.
-async fn body(mut response: Response) -> Vec<u8> {
-    let mut body = Vec::new();
-    while let (true, Ok(Some(chunk))) = (body.len() < MAX_BODY, response.chunk().await) {
-        body.extend(chunk);
-    }
-    body
+async fn body(response: Response) -> Vec<u8> {
+    net::start_of_body(response, MAX_BODY).await
 }

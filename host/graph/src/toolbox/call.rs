@@ -127,7 +127,7 @@ impl Task {
             Source::Own | Source::Subagents => None,
             Source::Provided(place) => Some(*place),
         };
-        entry.spec.schema.check(&arguments).map_err(|failure| failure.within("invalid arguments"))?;
+        entry.spec.check_arguments(&arguments)?;
         let engine = frame.engine.clone();
         if let Source::Subagents = entry.source {
             let chosen =

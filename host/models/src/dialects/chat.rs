@@ -91,7 +91,7 @@ fn assistant(said: &[Said<'_>], messages: &mut Vec<Value>) {
         Said::exchanges(said).map(|call| json!({"role": "tool", "tool_call_id": call.id, "content": call.result}));
     messages.extend(results);
     // A tool's message can hold only text.
-    let media: Vec<_> = Said::exchanges(said).flat_map(|call| &call.media).map(|media| Piece::Media(media)).collect();
+    let media = Said::result_media(said);
     if !media.is_empty() {
         messages.push(user(&media));
     }

@@ -94,7 +94,7 @@ fn assistant(said: &[Said<'_>], input: &mut Vec<Value>) {
     let results = Said::exchanges(said);
     input
         .extend(results.map(|call| json!({"type": "function_call_output", "call_id": call.id, "output": call.result})));
-    let media: Vec<_> = Said::exchanges(said).flat_map(|call| &call.media).map(|media| Piece::Media(media)).collect();
+    let media = Said::result_media(said);
     if !media.is_empty() {
         input.push(user(&media));
     }

@@ -104,9 +104,7 @@ impl Tool for FileTool {
     fn prepare(&self, arguments: &Value, _: Arc<dyn NodeContext>) -> Result<Box<dyn Effect>, Failure> {
         let op = parse_arguments(&json!({"tool": self.spec.name, "arguments": arguments}));
         // The schema names the argument at fault, and is compiled only if there is one.
-        let op = op.map_err(|failure| {
-            self.spec.schema.check(arguments).err().map_or(failure, |it| it.within("invalid arguments"))
-        })?;
+        let op = op.map_err(|failure| self.spec.check_arguments(arguments).err().unwrap_or(failure))?;
         self.files.prepare_for(Reader::Model, op)
     }
 }
