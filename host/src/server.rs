@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use acpkit_core::files::is_wide;
 use acpkit_core::text;
 use acpkit_remote::{Access, Remote, Server, ServerOptions, Tls};
 
@@ -95,10 +96,8 @@ impl Runtime {
         if !root.is_dir() {
             return Err(Error::in_file(&root, "it is not a directory"));
         }
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let is_wide = root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root));
         let access = match (&given.token_env, &given.tokens) {
-            (Some(_), _) if is_wide && given.root.is_relative() => {
+            (Some(_), _) if is_wide(&root) && given.root.is_relative() => {
                 let why = "it is the home folder or above; choose a --root, or give this one's absolute path";
                 return Err(Error::in_file(&root, why));
             }

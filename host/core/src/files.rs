@@ -1,5 +1,8 @@
 //! File operations. A guest's calls and a model's carry the same names and arguments, so one policy covers both.
 
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use crate::message::Media;
@@ -129,4 +132,11 @@ pub struct Hit {
     pub line: u64,
     /// The line, clipped if it is long. Empty unless the mode is `Content`.
     pub text: String,
+}
+
+/// Whether a real path is the home folder or one above it, and so holds far more than a project.
+pub fn is_wide(real: &Path) -> bool {
+    static HOME: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home)));
+    real.parent().is_none() || HOME.as_ref().is_some_and(|home| home.starts_with(real))
 }

@@ -3,6 +3,7 @@
 use std::process::{Command, ExitCode};
 
 use acpkit_host::build::{RUST_TARGETS, rust_target};
+use acpkit_host::core::files::is_wide;
 use acpkit_host::core::{private, text};
 use acpkit_host::{Options, Runtime};
 
@@ -29,9 +30,7 @@ pub(crate) async fn doctor(options: Options) -> Result {
     ];
     let unconfined = |why| format!("{why}. Until then, every command asks to run unconfined");
     // The working directory may be a project that brings programs of its own.
-    let is_project =
-        |cwd: &std::path::PathBuf| !std::env::home_dir().unwrap_or_default().starts_with(cwd) && cwd.parent().is_some();
-    let project = Vec::from_iter(std::env::current_dir().ok().filter(is_project));
+    let project = Vec::from_iter(std::env::current_dir().ok().filter(|cwd| !is_wide(cwd)));
     let optional = [
         (
             "cache",

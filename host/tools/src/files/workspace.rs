@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use acpkit_core::effect::Need;
+use acpkit_core::files::is_wide;
 use acpkit_core::{Failure, private, text};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::ambient_authority;
@@ -107,15 +108,11 @@ pub(crate) enum LastLink {
 
 impl Workspace {
     pub(crate) fn open(layout: &Layout) -> Result<Self, Failure> {
-        /// The home folder, and the credentials in it.
-        static HOME: LazyLock<(Option<PathBuf>, Vec<PathBuf>)> = LazyLock::new(|| {
-            let home = std::env::home_dir().map(|home| resolve(&home));
-            let credentials =
-                home.iter().flat_map(|home| names::CREDENTIAL_PATHS.map(|path| resolve(&home.join(path))));
-            let credentials = credentials.collect();
-            (home, credentials)
+        static CREDENTIALS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+            let home = std::env::home_dir();
+            home.iter().flat_map(|home| names::CREDENTIAL_PATHS.map(|path| resolve(&home.join(path)))).collect()
         });
-        let (home, credentials) = &*HOME;
+        let credentials = &*CREDENTIALS;
         let mut roots: Vec<Arc<Root>> = Vec::new();
         for given in std::iter::once(&layout.cwd).chain(&layout.additional_directories) {
             let given = tidy(given);
@@ -124,7 +121,6 @@ impl Workspace {
                 continue;
             }
             let real = given.canonicalize().map_err(|error| io_failure(&given, &error))?;
-            let wide = real.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(&real));
             let anchor = layout.fence.clone().unwrap_or_else(|| real.clone());
             if !real.starts_with(&anchor) {
                 let given = text::code(&given.to_string_lossy());
@@ -135,7 +131,7 @@ impl Workspace {
                 let given = text::code(&given.to_string_lossy());
                 return Err(Failure::denied(format!("{given} holds credentials or acpkit's own files")));
             }
-            let kind = if wide { RootKind::Wide } else { RootKind::Project };
+            let kind = if is_wide(&real) { RootKind::Wide } else { RootKind::Project };
             roots.push(Arc::new(Root { kind, given, real, anchor }));
         }
         let mounts = layout.virtual_folders.mounts();
