@@ -7,7 +7,7 @@ use acpkit_core::{Failure, Fault, lock, text};
 use acpkit_models::Finish;
 use serde::Deserialize;
 
-use crate::scheduler::{Frame, Place};
+use crate::scheduler::{Frame, Level};
 use crate::task::Task;
 
 /// What a channel may change of a model request.
@@ -38,7 +38,7 @@ impl Overrides {
 
 /// Where a node's messages belong if its step is never committed. Only the log's own channels outlive that.
 fn bound_for(frame: &Frame, channel: &str) -> Option<String> {
-    (frame.place == Place::Root || (frame.place == Place::Subgraph && channel == MESSAGES)).then(|| channel.into())
+    (frame.level == Level::Root || (frame.level == Level::Subgraph && channel == MESSAGES)).then(|| channel.into())
 }
 
 impl Task {
@@ -53,7 +53,7 @@ impl Task {
         let history = History::Channel(node.channel.clone());
         let call = Box::pin(self.call_model(history, settings, bound_for(frame, &node.channel)));
         let (reply, finish) = frame.engine.guests.rest_during(call).await?;
-        if frame.place != Place::Subagent {
+        if frame.level != Level::Subagent {
             *lock(&frame.engine.stop) = match finish {
                 Finish::Complete => Stop::Done,
                 Finish::Truncated => Stop::Truncated,

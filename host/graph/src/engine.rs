@@ -8,7 +8,7 @@ use acpkit_core::blueprint::{Reducer, START, Target, Write, WriteOp};
 use acpkit_core::channel::{Change, Channels};
 use acpkit_core::event::{Event, Step, Stop};
 use acpkit_core::manifest::Context;
-use acpkit_core::plan::Plan as TodoList;
+use acpkit_core::plan::Plan;
 use acpkit_core::{Failure, Fault, Limits, lock};
 use acpkit_gate::Scope;
 use acpkit_store::{Log, Run};
@@ -16,8 +16,8 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use crate::guests::{self, Guests};
-use crate::program::Plan;
-use crate::scheduler::{Frame, Place, Schedule, Stepped};
+use crate::program::Wiring;
+use crate::scheduler::{Frame, Level, Schedule, Stepped};
 use crate::{Program, Resources, reduce};
 
 /// Runs an agent's graph for one turn, and holds the instances that its tasks use.
@@ -108,7 +108,7 @@ impl Engine {
 
     /// Commits steps until the log's run is over.
     pub async fn run(self: &Arc<Self>) -> Result<Stop, Fault> {
-        let mut counter = StepCounter::new(self.program.plan(0), self.resources.gate.limits());
+        let mut counter = StepCounter::new(self.program.wiring(0), self.resources.gate.limits());
         while let Some(run) = self.log().state(|state| state.run.clone()) {
             counter.count(&run.next).map_err(Fault::Exhausted)?;
             self.resources.gate.pace().await?;
@@ -134,7 +134,7 @@ impl Engine {
             return Ok(Stepped { step: self.take_in(run.command)?, writes: Vec::new() });
         }
         let channels = self.log().state(|state| state.channels.clone());
-        let frame = Arc::new(Frame { engine: self.clone(), graph: 0, channels, place: Place::Root });
+        let frame = Arc::new(Frame { engine: self.clone(), graph: 0, channels, level: Level::Root });
         let scope =
             Scope::root(&self.resources.gate, self.resources.grants.clone(), format!("{}.{}", run.began, run.steps));
         let mut stepped = frame.step(&scope, &run.next, run.joins).await?;
@@ -145,9 +145,9 @@ impl Engine {
 
     /// Step 0 sets up the channels, and takes in the prompt.
     fn take_in(&self, command: Option<Target>) -> Result<Step, Failure> {
-        let (plan, mut step) = (self.program.plan(0), Step::default());
+        let (wiring, mut step) = (self.program.wiring(0), Step::default());
         self.log().state(|state| {
-            for channel in &plan.graph.channels {
+            for channel in &wiring.graph.channels {
                 let change = match state.channels.value(&channel.name) {
                     _ if channel.reducer == Reducer::Messages => channel.per_turn.then_some(Change::Clear),
                     Some(value) if channel.per_turn => Change::between(value, reduce::initial(channel)),
@@ -160,8 +160,8 @@ impl Engine {
             step.changes.extend(prompt.map(|(channel, message)| (channel.into(), Change::Append(message.id.clone()))));
         });
         (step.next, step.joins) = match command {
-            Some(command) => plan.target(&command.node).map(|()| (vec![command], Default::default()))?,
-            None => Schedule::entry(plan),
+            Some(command) => wiring.target(&command.node).map(|()| (vec![command], Default::default()))?,
+            None => Schedule::entry(wiring),
         };
         Ok(step)
     }
@@ -170,8 +170,8 @@ impl Engine {
     fn show_plan(&self, channel: &str) {
         let (value, before) = self.log().state(|state| (state.channels.value(channel).cloned(), state.plan.clone()));
         let plan = value.and_then(|value| match channel {
-            "todos" => Vec::deserialize(&*value).ok().map(|entries| TodoList { markdown: None, entries }),
-            _ => value.is_object().then(|| TodoList::deserialize(&*value).ok())?,
+            "todos" => Vec::deserialize(&*value).ok().map(|entries| Plan { markdown: None, entries }),
+            _ => value.is_object().then(|| Plan::deserialize(&*value).ok())?,
         });
         if let Some(plan) = plan.filter(|plan| *plan != before.clone().unwrap_or_default()) {
             self.log().append_all(Event::replan(before.as_ref(), Some(plan)));
@@ -208,8 +208,8 @@ pub(crate) struct StepCounter {
 }
 
 impl StepCounter {
-    pub(crate) fn new(plan: Plan<'_>, limits: &Limits) -> Self {
-        let own = plan.graph.step_limit.filter(|own| *own < limits.steps);
+    pub(crate) fn new(wiring: Wiring<'_>, limits: &Limits) -> Self {
+        let own = wiring.graph.step_limit.filter(|own| *own < limits.steps);
         Self { free: 2, taken: 0, most: own.unwrap_or(limits.steps), own: own.is_some() }
     }
 

@@ -11,7 +11,7 @@ use acpkit_core::{Digest, Failure, FailureKind, Fault, lock, text, to_json};
 use acpkit_gate::{Call, Slot};
 use serde_json::{Value, json};
 
-use crate::scheduler::Place;
+use crate::scheduler::Level;
 use crate::task::{Sight, Task};
 
 /// The session's metadata goes to every run of the factory.
@@ -72,7 +72,7 @@ impl Task {
             }
             // A subagent's words and plans are its own.
             op @ (SessionOp::Say(_) | SessionOp::Think(_) | SessionOp::SetPlan(_))
-                if self.place() == Place::Subagent =>
+                if self.level() == Level::Subagent =>
             {
                 Event::Noted { name: "subagent".into(), data: json!(op) }
             }

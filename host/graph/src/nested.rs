@@ -11,7 +11,7 @@ use acpkit_gate::Scope;
 use serde_json::Value;
 
 use crate::engine::StepCounter;
-use crate::scheduler::{Frame, Place, Schedule};
+use crate::scheduler::{Frame, Level, Schedule};
 use crate::{Engine, reduce};
 
 impl Frame {
@@ -23,7 +23,7 @@ impl Frame {
         graph: usize,
         input: Option<&str>,
     ) -> Result<Outcome, Fault> {
-        let (outer, inner) = (self.plan(), self.engine.program.plan(graph));
+        let (outer, inner) = (self.wiring(), self.engine.program.wiring(graph));
         let mut channels = self.engine.blank_channels(graph);
         for channel in inner.graph.channels.iter().filter(|channel| outer.has_channel(&channel.name)) {
             match self.channels.value(&channel.name) {
@@ -45,12 +45,12 @@ impl Frame {
             let step = reduce::reduce(inner, &self.engine.guests, &channels, writes.iter()).await?;
             reduce::apply(&mut channels, &step)?;
         }
-        let place = if self.place == Place::Subagent { Place::Subagent } else { Place::Subgraph };
+        let level = if self.level == Level::Subagent { Level::Subagent } else { Level::Subgraph };
         let scope = scope.nested(scope.grants.clone(), scope.path.clone())?;
         let mut writes = Vec::new();
         let pass_on =
             |written: Vec<Write>| writes.extend(written.into_iter().filter(|write| outer.has_channel(&write.channel)));
-        self.engine.run_nested(&scope, graph, place, channels, pass_on).await?;
+        self.engine.run_nested(&scope, graph, level, channels, pass_on).await?;
         Ok(Outcome { writes, goto: Vec::new() })
     }
 }
@@ -66,7 +66,7 @@ impl Engine {
         let mut channels = self.blank_channels(graph);
         let brief = Message::new(format!("{}#brief", scope.stable_path()), Role::User, vec![Part::Text(brief)]);
         channels.push_message(MESSAGES, brief.into());
-        let messages = self.run_nested(&scope, graph, Place::Subagent, channels, drop).await?.messages(MESSAGES);
+        let messages = self.run_nested(&scope, graph, Level::Subagent, channels, drop).await?.messages(MESSAGES);
         let mut said =
             messages.iter().rev().filter(|message| message.role == Role::Assistant).map(|message| message.text());
         Ok(said.find(|text| !text.trim().is_empty()).unwrap_or("The subagent ended without a reply.".into()).into())
@@ -74,7 +74,7 @@ impl Engine {
 
     fn blank_channels(&self, graph: usize) -> Channels {
         let mut channels = Channels::default();
-        for channel in self.program.plan(graph).graph.channels.iter().filter(|it| it.reducer != Reducer::Messages) {
+        for channel in self.program.wiring(graph).graph.channels.iter().filter(|it| it.reducer != Reducer::Messages) {
             channels.set_value(&channel.name, reduce::initial(channel).into());
         }
         channels
@@ -84,12 +84,13 @@ impl Engine {
         self: &Arc<Self>,
         scope: &Scope,
         graph: usize,
-        place: Place,
+        level: Level,
         mut channels: Channels,
         mut written: impl FnMut(Vec<Write>),
     ) -> Result<Channels, Fault> {
-        let plan = self.program.plan(graph);
-        let ((mut next, mut joins), mut counter) = (Schedule::entry(plan), StepCounter::new(plan, scope.gate.limits()));
+        let wiring = self.program.wiring(graph);
+        let ((mut next, mut joins), mut counter) =
+            (Schedule::entry(wiring), StepCounter::new(wiring, scope.gate.limits()));
         for number in 0.. {
             if next.is_empty() {
                 break;
@@ -97,7 +98,7 @@ impl Engine {
             // Resuming would run these steps again, so unlike the agent's own, they cannot be continued.
             counter.count(&next).map_err(Failure::invalid)?;
             scope.gate.pace().await?;
-            let frame = Arc::new(Frame { engine: self.clone(), graph, channels: channels.clone(), place });
+            let frame = Arc::new(Frame { engine: self.clone(), graph, channels: channels.clone(), level });
             let scope = scope.child(format_args!("/{number}"));
             let stepped = frame.step(&scope, &next, joins).await?;
             reduce::apply(&mut channels, &stepped.step)?;

@@ -32,9 +32,9 @@ struct Index {
     branches: HashMap<String, Vec<usize>>,
 }
 
-/// One of a program's graphs.
+/// One of a program's graphs, with its index.
 #[derive(Clone, Copy)]
-pub(crate) struct Plan<'a> {
+pub(crate) struct Wiring<'a> {
     pub graph: &'a Graph,
     index: &'a Index,
 }
@@ -77,25 +77,25 @@ impl Program {
         Ok(program)
     }
 
-    pub(crate) fn plan(&self, graph: usize) -> Plan<'_> {
-        Plan { graph: &self.blueprint.graphs[graph], index: &self.indexes[graph] }
+    pub(crate) fn wiring(&self, graph: usize) -> Wiring<'_> {
+        Wiring { graph: &self.blueprint.graphs[graph], index: &self.indexes[graph] }
     }
 
     /// Graphs refer only to later ones, so none can contain itself.
-    fn later(&self, from: usize, graph: usize) -> Result<Plan<'_>, Failure> {
+    fn later(&self, from: usize, graph: usize) -> Result<Wiring<'_>, Failure> {
         let exists = (from + 1..self.indexes.len()).contains(&graph);
         exists
-            .then(|| self.plan(graph))
+            .then(|| self.wiring(graph))
             .ok_or_else(|| Failure::invalid(format!("graph {graph} is not a later graph of the blueprint")))
     }
 
     fn check_graph(&self, number: usize) -> Result<(), Failure> {
-        let plan = self.plan(number);
-        if !plan.index.edges.contains_key(START) && !plan.index.branches.contains_key(START) {
+        let wiring = self.wiring(number);
+        if !wiring.index.edges.contains_key(START) && !wiring.index.branches.contains_key(START) {
             return Err(Failure::invalid(format!("a graph has no entry: add an edge from `{START}`")));
         }
-        plan.messages_channel(MESSAGES)?;
-        for edge in &plan.graph.edges {
+        wiring.messages_channel(MESSAGES)?;
+        for edge in &wiring.graph.edges {
             let place = format_args!("the edge from {} to {}", text::names(&edge.sources), text::code(&edge.target))
                 .to_string();
             if edge.sources.is_empty() {
@@ -103,51 +103,49 @@ impl Program {
             }
             edge.sources
                 .iter()
-                .try_for_each(|source| plan.node(source).map(drop))
-                .and(plan.target(&edge.target))
+                .try_for_each(|source| wiring.node(source).map(drop))
+                .and(wiring.target(&edge.target))
                 .map_err(|it| it.within(place))?;
         }
-        for branch in &plan.graph.branches {
-            let checked = plan.node(&branch.source).and_then(|_| match &branch.router {
+        for branch in &wiring.graph.branches {
+            let checked = wiring.node(&branch.source).and_then(|_| match &branch.router {
                 Router::Calls { channel, pending, done } => {
-                    plan.messages_channel(channel).and(plan.target(pending)).and(plan.target(done))
+                    wiring.messages_channel(channel).and(wiring.target(pending)).and(wiring.target(done))
                 }
-                Router::Guest(_) => branch.targets.iter().try_for_each(|target| plan.target(target)),
+                Router::Guest(_) => branch.targets.iter().try_for_each(|target| wiring.target(target)),
             });
             checked.map_err(|it| it.within(format_args!("the router after {}", text::code(&branch.source))))?;
         }
-        plan.graph.nodes.iter().try_for_each(|node| {
+        wiring.graph.nodes.iter().try_for_each(|node| {
             self.check_node(number, node).map_err(|it| it.within(format_args!("node {}", text::code(&node.name))))
         })
     }
 
     fn check_node(&self, graph: usize, node: &Node) -> Result<(), Failure> {
-        let plan = self.plan(graph);
-        node.targets.iter().try_for_each(|target| plan.target(target))?;
+        let wiring = self.wiring(graph);
+        node.targets.iter().try_for_each(|target| wiring.target(target))?;
         match &node.action {
             Action::Guest(_) => Ok(()),
-            Action::Tools(tools) => plan.messages_channel(&tools.channel),
+            Action::Tools(tools) => wiring.messages_channel(&tools.channel),
             Action::Model(model) => {
-                plan.messages_channel(&model.channel)?;
+                wiring.messages_channel(&model.channel)?;
                 model
                     .overrides
                     .iter()
                     .chain(&model.output)
-                    .try_for_each(|channel| plan.value_channel(channel).map(drop))
+                    .try_for_each(|channel| wiring.value_channel(channel).map(drop))
             }
-            Action::Subgraph(inner) => {
-                self.later(graph, *inner)?.graph.channels.iter().try_for_each(|inner| {
-                    match plan.index.channels.get(&inner.name) {
-                        Some(outer) if (*outer == Reducer::Messages) != (inner.reducer == Reducer::Messages) => {
-                            Err(Failure::invalid(format!(
-                                "the channel {} holds messages in only one of the two graphs",
-                                text::code(&inner.name)
-                            )))
-                        }
-                        _ => Ok(()),
+            Action::Subgraph(inner) => self.later(graph, *inner)?.graph.channels.iter().try_for_each(|inner| {
+                match wiring.index.channels.get(&inner.name) {
+                    Some(outer) if (*outer == Reducer::Messages) != (inner.reducer == Reducer::Messages) => {
+                        Err(Failure::invalid(format!(
+                            "the channel {} holds messages in only one of the two graphs",
+                            text::code(&inner.name)
+                        )))
                     }
-                })
-            }
+                    _ => Ok(()),
+                }
+            }),
         }
     }
 }
@@ -198,7 +196,7 @@ impl Index {
     }
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Wiring<'a> {
     /// None for the start, which runs nothing.
     pub(crate) fn node(self, name: &str) -> Result<Option<&'a Node>, Failure> {
         match self.index.nodes.get(name) {

@@ -11,7 +11,7 @@ use acpkit_core::{Failure, Fault, text};
 use serde_json::{Map, Number, Value};
 
 use crate::guests::Guests;
-use crate::program::Plan;
+use crate::program::Wiring;
 
 /// Whether a reducer can fold writes into this value.
 pub(crate) fn suits(reducer: Reducer, value: &Value) -> bool {
@@ -35,7 +35,7 @@ pub(crate) fn initial(channel: &ChannelSpec) -> Value {
 
 /// The changes that `writes` make, in order, to `channels`. The step's `messages` are all those that it cites.
 pub(crate) async fn reduce<'a>(
-    plan: Plan<'_>,
+    wiring: Wiring<'_>,
     guests: &Guests,
     channels: &Channels,
     writes: impl Iterator<Item = &'a Write>,
@@ -44,7 +44,7 @@ pub(crate) async fn reduce<'a>(
     writes.for_each(|write| by_channel.entry(&*write.channel).or_default().push(&write.op));
     let mut step = Step::default();
     for (channel, ops) in by_channel {
-        let changes = match plan.reducer(channel)? {
+        let changes = match wiring.reducer(channel)? {
             Reducer::Messages => Ok(fold_messages(channels, channel, &ops, &mut step.messages)),
             reducer => {
                 let current = channels.value(channel).map_or(&Value::Null, |value| value);

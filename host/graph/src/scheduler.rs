@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::program::Plan;
+use crate::program::Wiring;
 use crate::task::Task;
 use crate::{Engine, reduce};
 
@@ -26,11 +26,11 @@ pub(crate) struct Frame {
     pub engine: Arc<Engine>,
     pub graph: usize,
     pub channels: Channels,
-    pub place: Place,
+    pub level: Level,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Level {
     /// The agent's own graph, whose steps the log keeps.
     Root,
     Subgraph,
@@ -45,8 +45,8 @@ pub(crate) struct Stepped {
 }
 
 impl Frame {
-    pub(crate) fn plan(&self) -> Plan<'_> {
-        self.engine.program.plan(self.graph)
+    pub(crate) fn wiring(&self) -> Wiring<'_> {
+        self.engine.program.wiring(self.graph)
     }
 
     /// Runs `tasks`. Each gets a scope under `scope` by its place among them.
@@ -57,13 +57,13 @@ impl Frame {
         joins: BTreeSet<(usize, String)>,
     ) -> Result<Stepped, Fault> {
         let outcomes = self.run_all(scope, tasks).await?;
-        let mut schedule = Schedule::new(self.plan(), joins);
+        let mut schedule = Schedule::new(self.wiring(), joins);
         let mut writes = Vec::new();
         for (task, outcome) in tasks.iter().zip(outcomes) {
             writes.extend(outcome.writes);
             schedule.after(&task.node, outcome.goto);
         }
-        let mut step = reduce::reduce(self.plan(), &self.engine.guests, &self.channels, writes.iter()).await?;
+        let mut step = reduce::reduce(self.wiring(), &self.engine.guests, &self.channels, writes.iter()).await?;
         (step.next, step.joins) = schedule.finish();
         let most = scope.gate.limits().fan_out;
         if step.next.len() > most {
@@ -113,7 +113,7 @@ impl Frame {
     fn run_task(self: Arc<Self>, scope: Arc<Scope>, task: Target) -> BoxFuture<'static, Result<Outcome, Fault>> {
         let span = span!("node", format!("node {}", task.node), acpkit.node.name = task.node, acpkit.task = scope.path);
         let attempts = async move {
-            let (node, gate) = (self.plan().node(&task.node)?, &scope.gate);
+            let (node, gate) = (self.wiring().node(&task.node)?, &scope.gate);
             let retry = node.and_then(|node| node.retry).filter(|_| !gate.log.is_rehearsal());
             let mut tried = 0;
             loop {
@@ -167,7 +167,7 @@ impl Frame {
         };
         scope.finish()?;
         self.adopt(scope, &mut outcome.writes)?;
-        for (place, router) in self.plan().routers_after(&target.node).enumerate() {
+        for (place, router) in self.wiring().routers_after(&target.node).enumerate() {
             let scope = scope.child(format_args!(":e{place}"));
             let task = Task::within(self, scope.clone(), outcome.writes.clone());
             match router {
@@ -182,7 +182,7 @@ impl Frame {
             }
             scope.finish()?;
         }
-        outcome.goto.iter().try_for_each(|target| self.plan().target(&target.node))?;
+        outcome.goto.iter().try_for_each(|target| self.wiring().target(&target.node))?;
         Ok(outcome)
     }
 
@@ -206,7 +206,7 @@ impl Frame {
                     *message = original;
                 }
             }
-            if self.plan().reducer(&write.channel)? != Reducer::Replace || replaced.insert(write.channel.clone()) {
+            if self.wiring().reducer(&write.channel)? != Reducer::Replace || replaced.insert(write.channel.clone()) {
                 kept.push(write);
             }
         }
@@ -217,30 +217,30 @@ impl Frame {
 
 /// The next step's tasks: triggered nodes once each and by name, then sends as they were issued.
 pub(crate) struct Schedule<'a> {
-    plan: Plan<'a>,
+    wiring: Wiring<'a>,
     triggered: BTreeSet<String>,
     sends: Vec<Target>,
     joins: BTreeSet<(usize, String)>,
 }
 
 impl<'a> Schedule<'a> {
-    fn new(plan: Plan<'a>, joins: BTreeSet<(usize, String)>) -> Self {
-        Self { plan, triggered: BTreeSet::new(), sends: Vec::new(), joins }
+    fn new(wiring: Wiring<'a>, joins: BTreeSet<(usize, String)>) -> Self {
+        Self { wiring, triggered: BTreeSet::new(), sends: Vec::new(), joins }
     }
 
     /// A graph's first tasks. The start is a task of its own only if there is a router to run.
-    pub(crate) fn entry(plan: Plan<'a>) -> (Vec<Target>, BTreeSet<(usize, String)>) {
-        if plan.routers_after(START).next().is_some() {
+    pub(crate) fn entry(wiring: Wiring<'a>) -> (Vec<Target>, BTreeSet<(usize, String)>) {
+        if wiring.routers_after(START).next().is_some() {
             return (vec![Target::node(START)], BTreeSet::new());
         }
-        let mut schedule = Self::new(plan, BTreeSet::new());
+        let mut schedule = Self::new(wiring, BTreeSet::new());
         schedule.after(START, Vec::new());
         schedule.finish()
     }
 
     fn after(&mut self, node: &str, goto: Vec<Target>) {
-        for &number in self.plan.edges_from(node) {
-            match &self.plan.graph.edges[number] {
+        for &number in self.wiring.edges_from(node) {
+            match &self.wiring.graph.edges[number] {
                 edge if edge.sources.len() == 1 => self.triggered.insert(edge.target.clone()),
                 _ => self.joins.insert((number, node.into())),
             };
@@ -255,7 +255,7 @@ impl<'a> Schedule<'a> {
 
     fn finish(mut self) -> (Vec<Target>, BTreeSet<(usize, String)>) {
         for number in self.joins.iter().map(|(number, _)| *number).collect::<BTreeSet<_>>() {
-            let Some(edge) = self.plan.graph.edges.get(number) else { continue };
+            let Some(edge) = self.wiring.graph.edges.get(number) else { continue };
             if edge.sources.iter().all(|source| self.joins.contains(&(number, source.clone()))) {
                 self.joins.retain(|(other, _)| *other != number);
                 self.triggered.insert(edge.target.clone());

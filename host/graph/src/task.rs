@@ -17,7 +17,7 @@ use acpkit_tools::{files, http};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::scheduler::{Frame, Place};
+use crate::scheduler::{Frame, Level};
 use crate::{Component, Resources, reduce};
 
 const MAX_REDIRECTS: usize = 10;
@@ -35,8 +35,8 @@ pub(crate) enum Sight {
     /// The step's snapshot, with these writes applied.
     Graph(Arc<Frame>, Vec<Write>),
     Factory,
-    /// It sees only its arguments. `Place` is where it was called from.
-    Provider(Place),
+    /// It sees only its arguments. `Level` is where it was called from.
+    Provider(Level),
 }
 
 impl Task {
@@ -66,11 +66,11 @@ impl Task {
         }
     }
 
-    pub(crate) fn place(&self) -> Place {
+    pub(crate) fn level(&self) -> Level {
         match &self.sight {
-            Sight::Graph(frame, _) => frame.place,
-            Sight::Factory => Place::Root,
-            Sight::Provider(place) => *place,
+            Sight::Graph(frame, _) => frame.level,
+            Sight::Factory => Level::Root,
+            Sight::Provider(level) => *level,
         }
     }
 
@@ -109,7 +109,7 @@ impl Task {
             Sight::Graph(frame, _) => (self.offered(settings.tools.as_deref()).await?, frame.engine.program.toolset),
             _ => Default::default(),
         };
-        let in_subagent = self.place() == Place::Subagent;
+        let in_subagent = self.level() == Level::Subagent;
         settings.shown &= !in_subagent;
         let is_conversation = !in_subagent && channel.as_deref() == Some(MESSAGES);
         let choice = self.resources.model.clone();
@@ -152,11 +152,11 @@ pub async fn file_call(files: &Arc<files::Files>, slot: Slot, op: FileOp) -> Res
 impl NodeContext for Task {
     async fn read(&self, channel: &str) -> Result<Arc<Value>, Fault> {
         let frame = self.frame()?;
-        frame.plan().value_channel(channel)?;
+        frame.wiring().value_channel(channel)?;
         let mut value = frame.channels.value(channel).cloned().unwrap_or_default();
         let own: Vec<_> = self.writes_to(channel).collect();
         for (_, change) in
-            reduce::reduce(frame.plan(), &frame.engine.guests, &frame.channels, own.into_iter()).await?.changes
+            reduce::reduce(frame.wiring(), &frame.engine.guests, &frame.channels, own.into_iter()).await?.changes
         {
             change.apply_to(Arc::make_mut(&mut value));
         }
@@ -165,7 +165,7 @@ impl NodeContext for Task {
 
     fn messages(&self, channel: &str) -> Result<Arc<Messages>, Fault> {
         let frame = self.frame()?;
-        frame.plan().messages_channel(channel)?;
+        frame.wiring().messages_channel(channel)?;
         let (mut view, mut step) = (frame.channels.clone(), Step::default());
         let ops: Vec<_> = self.writes_to(channel).map(|write| &write.op).collect();
         let changes = reduce::fold_messages(&view, channel, &ops, &mut step.messages)?;

@@ -144,7 +144,7 @@ impl Task {
                 &self.resources,
                 &self.resources.providers[place].component,
                 scope.clone(),
-                Sight::Provider(frame.place),
+                Sight::Provider(frame.level),
             ),
             None => Task::within(frame, scope.clone(), Vec::new()),
         };

@@ -19,7 +19,7 @@ use acpkit_tools::HOST_TOOLS;
 use serde_json::json;
 
 use crate::program::unknown;
-use crate::scheduler::{Frame, Place};
+use crate::scheduler::{Frame, Level};
 use crate::task::Task;
 use crate::{Engine, Program, Provider, Resources};
 
@@ -150,7 +150,7 @@ impl Task {
         let private = &frame.engine.program.blueprint.private_tools;
         entries
             .retain(|entry| only.map_or(!private.contains(&entry.spec.name), |only| only.contains(&entry.spec.name)));
-        entries.retain(|entry| frame.place != Place::Subagent || !matches!(entry.source, Source::Subagents));
+        entries.retain(|entry| frame.level != Level::Subagent || !matches!(entry.source, Source::Subagents));
         Ok(entries)
     }
 
@@ -205,7 +205,7 @@ impl Engine {
     fn outside_task(self: &Arc<Self>) -> Arc<Task> {
         let (gate, grants) = (&self.resources.gate, self.resources.grants.clone());
         let channels = gate.log.state(|state| state.channels.clone());
-        let frame = Frame { engine: self.clone(), graph: 0, channels, place: Place::Root };
+        let frame = Frame { engine: self.clone(), graph: 0, channels, level: Level::Root };
         Task::within(&frame.into(), Scope::root(gate, grants, format!("c{}", gate.log.length())), Vec::new())
     }
 }
