@@ -153,7 +153,10 @@ impl Gate {
 
     /// Summarises the first `cut` of the rest, in requests that fit in `room`.
     async fn summarise(&self, model: &Model, split: &Split<'_>, cut: usize, room: u64) -> Result<(), Fault> {
-        let (rest, 1..) = (split.rest, cut) else { return Ok(()) };
+        if cut == 0 {
+            return Ok(());
+        }
+        let rest = split.rest;
         let card = Card { kind: CardKind::Think, ..Card::notice("Summarise the conversation", CardStatus::InProgress) };
         self.log.append(Event::Shown(card.clone()));
         let transcript: String = rest[..cut].iter().map(|message| transcribe(message)).collect();

@@ -169,9 +169,9 @@ impl Gate {
             let ticket = self.afford().await?;
             let reply = Reply::new(&model.id, keeping.shown.then(|| self.client.clone()));
             let span = spans::request(model, request, self.log.secrets());
-            let mut stream = Stream { gate: self, model, request, keeping, reply, span, refused: false, logged: false };
+            let mut stream = Stream { gate: self, model, request, keeping, reply, span, failed: false, logged: false };
             let streamed = model.stream(request, &mut stream.reply).await;
-            stream.refused = streamed.is_err();
+            stream.failed = streamed.is_err();
             let (message, finish) = (stream.log(), stream.reply.finish.unwrap_or(Finish::Complete));
             drop(ticket);
             let Err(error) = streamed else { return Ok(Ok((message, finish))) };
@@ -213,15 +213,14 @@ struct Stream<'a> {
     keeping: Keeping<'a>,
     reply: Reply,
     span: Span,
-    /// It ended in an error.
-    refused: bool,
+    failed: bool,
     logged: bool,
 }
 
 impl Stream<'_> {
     fn log(&mut self) -> Arc<Message> {
         self.logged = true;
-        let incomplete = self.refused || self.reply.finish.is_none();
+        let incomplete = self.failed || self.reply.finish.is_none();
         let mut message = Message { incomplete, ..std::mem::take(&mut self.reply.message) };
         if incomplete {
             // Its calls will never run, and their arguments may be cut off.
@@ -231,7 +230,7 @@ impl Stream<'_> {
         message.tokens = reported.map(|usage| usage.tokens());
         let mut usage = match reported {
             Some(usage) => usage,
-            None if self.refused && message.parts.is_empty() => Usage::default(),
+            None if self.failed && message.parts.is_empty() => Usage::default(),
             None => Usage {
                 input: context::estimate(self.request),
                 output: context::tokens_in(&message),

@@ -48,7 +48,9 @@ impl Task {
             let overrides = Option::<Overrides>::deserialize(&*self.read(channel).await?).map_err(|error| {
                 Failure::invalid(format!("the channel {} does not hold model settings: {error}", text::code(channel)))
             })?;
-            settings = overrides.into_iter().fold(settings, |settings, overrides| overrides.apply(settings));
+            if let Some(overrides) = overrides {
+                settings = overrides.apply(settings);
+            }
         }
         let history = History::Channel(node.channel.clone());
         let call = Box::pin(self.call_model(history, settings, bound_for(frame, &node.channel)));

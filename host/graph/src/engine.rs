@@ -49,6 +49,7 @@ impl Engine {
     ) -> Result<Arc<Self>, Fault> {
         let resources = Arc::new(resources);
         let (gate, component) = (&resources.gate, resources.component.plugin.digest);
+        let no_graph = || Fault::Fatal("the log has no graph for this run".into());
         let recorded = || gate.log.state(|state| state.build.clone());
         let (instance, program) = match (recorded(), context) {
             (Some(build), context)
@@ -76,9 +77,9 @@ impl Engine {
                     cached.filter(|cached| cached.digest == program.digest).unwrap_or_else(|| program.into()),
                 )
             }
-            (_, None) => return Err(Fault::Fatal("the log has no graph for this run".into())),
+            (_, None) => return Err(no_graph()),
         };
-        let build = recorded().ok_or_else(|| Fault::Fatal("the log has no graph for this run".into()))?;
+        let build = recorded().ok_or_else(no_graph)?;
         let limits = gate.limits();
         Ok(Arc::new(Self {
             guests: Guests::of_agent(&resources, build, &program, instance),
@@ -116,7 +117,9 @@ impl Engine {
             let planned =
                 ["todos", "plan"].into_iter().rfind(|channel| writes.iter().any(|write| write.channel == *channel));
             self.log().append(Event::Stepped(step));
-            planned.inspect(|channel| self.show_plan(channel));
+            if let Some(channel) = planned {
+                self.show_plan(channel);
+            }
             self.check_growth(&writes, || self.log().state(|state| state.channels.clone()))?;
         }
         Ok(*lock(&self.stop))

@@ -171,7 +171,9 @@ impl Index {
             if [START, END, ""].contains(&&*node.name) {
                 return Err(Failure::invalid(format!("a node cannot be named {}", text::code(&node.name))));
             }
-            index.nodes.insert(node.name.clone(), place).map_or(Ok(()), |_| Err(twice("node", &node.name)))?;
+            if index.nodes.insert(node.name.clone(), place).is_some() {
+                return Err(twice("node", &node.name));
+            }
         }
         for channel in &graph.channels {
             if channel.initial.as_ref().is_some_and(|initial| !reduce::suits(channel.reducer, initial)) {
@@ -180,10 +182,9 @@ impl Index {
                     text::code(&channel.name)
                 )));
             }
-            index
-                .channels
-                .insert(channel.name.clone(), channel.reducer)
-                .map_or(Ok(()), |_| Err(twice("channel", &channel.name)))?;
+            if index.channels.insert(channel.name.clone(), channel.reducer).is_some() {
+                return Err(twice("channel", &channel.name));
+            }
         }
         for (place, edge) in graph.edges.iter().enumerate() {
             let sources: HashSet<_> = edge.sources.iter().collect();

@@ -138,7 +138,9 @@ async fn fold_value(
     };
     let Some(overwritten) = overwritten else { return Ok(change) };
     let mut value = overwritten.clone();
-    change.inspect(|change| change.apply_to(&mut value));
+    if let Some(change) = change {
+        change.apply_to(&mut value);
+    }
     Ok(Change::between(current, value))
 }
 

@@ -35,7 +35,9 @@ impl Entry {
     /// None if it is absent, damaged, or for another engine.
     #[expect(unsafe_code)]
     pub(crate) fn load(&self) -> Option<Component> {
-        is_intact(&self.path).ok()?.then_some(())?;
+        if !is_intact(&self.path).ok()? {
+            return None;
+        }
         // SAFETY: see the module's comment. A file that is replaced stays mapped as it was.
         let loaded = unsafe { Component::deserialize_file(&self.engine, &self.path) };
         loaded.inspect_err(|error| tracing::warn!("cannot use {}: {error:#}", self.path.display())).ok()

@@ -34,7 +34,7 @@ impl Turn<'_> {
             }
             "compact" => {
                 let messages = session.state(|state| state.channels.messages(MESSAGES));
-                let compacted = self.gate.compact(&session.model(controls).0, &messages).await?;
+                let compacted = self.gate.compact(&session.model(controls), &messages).await?;
                 if compacted { "The model now gets a summary in place of the conversation so far." } else { "There is nothing to summarise." }.into()
             }
             "continue" if session.state(|state| state.run.is_some()) => {
@@ -63,7 +63,7 @@ impl Turn<'_> {
             }
             return self.choose(MODEL_OPTION, id).await.map(|()| format!("Current model: {}", text::code(id)));
         }
-        let Some(current) = self.session.model(controls).0.id else {
+        let Some(current) = self.session.model(controls).id else {
             return Ok("There is no model yet. Set one with `/model provider:name`.".into());
         };
         let choices = text::names(self.session.model_choices(controls).iter().map(|choice| &choice.id));

@@ -18,6 +18,8 @@ use crate::{Session, SessionError};
 /// The option that holds the thinking level.
 pub const THINKING_OPTION: &str = "thinking";
 
+/// Ids that no option of an agent may have.
+const HOST_OPTIONS: [&str; 4] = [MODE_OPTION, MODEL_OPTION, THINKING_OPTION, APPROVALS_OPTION];
 const MAX_CONTROLS: usize = 2_000;
 
 /// The host's own commands: name, hint, description, and whether it needs a model.
@@ -65,7 +67,7 @@ pub(crate) fn check(controls: &Controls) -> Result<(), Failure> {
             return refuse(what, name, "has the name of another mode or command");
         }
     }
-    let mut taken = HashSet::from([MODE_OPTION, MODEL_OPTION, THINKING_OPTION, APPROVALS_OPTION]);
+    let mut taken = HashSet::from(HOST_OPTIONS);
     for option in options {
         if !text::is_identifier(&option.label.id, 64) || !taken.insert(&option.label.id) {
             return refuse("option", &option.label.id, "needs an id of its own, of letters, digits, `-` or `_`");
@@ -91,10 +93,7 @@ impl Session {
         // What the user chose is passed as it is, since only the answer says what is valid.
         let mut context = self.context(&info.controls);
         self.state(|state| {
-            let own = state
-                .chosen
-                .iter()
-                .filter(|(id, _)| ![MODE_OPTION, MODEL_OPTION, THINKING_OPTION, APPROVALS_OPTION].contains(&&***id));
+            let own = state.chosen.iter().filter(|(id, _)| !HOST_OPTIONS.contains(&id.as_str()));
             context.options.extend(own.map(|(id, value)| (id.clone(), value.clone())));
         });
         context.mode = self.chosen(MODE_OPTION).or(context.mode);
@@ -116,7 +115,7 @@ impl Session {
     /// What the factory is told. A stored choice that is no longer on offer gives way to the default.
     pub(crate) fn context(&self, controls: &Controls) -> Context {
         let (model, mcp_servers) =
-            (self.model(controls).0.id, self.external.known().into_iter().map(|it| it.0.name).collect());
+            (self.model(controls).id, self.external.known().into_iter().map(|it| it.0.name).collect());
         let mode = self.chosen(MODE_OPTION).filter(|mode| controls.modes.iter().any(|it| it.choice.id == *mode));
         self.state(|state| {
             let options = controls.options.iter().map(|option| {
@@ -137,8 +136,12 @@ impl Session {
         })
     }
 
+    pub(crate) fn model(&self, controls: &Controls) -> ModelChoice {
+        self.pick_model(controls).0
+    }
+
     /// The session's model, and whether it was picked for the user from the keys that they have.
-    pub(crate) fn model(&self, controls: &Controls) -> (ModelChoice, bool) {
+    pub(crate) fn pick_model(&self, controls: &Controls) -> (ModelChoice, bool) {
         let level = self.chosen(THINKING_OPTION);
         let thinking = Thinking::ALL.into_iter().find(|it| Some(it.name()) == level.as_deref());
         let choice = |id, by_user| ModelChoice { id, by_user, thinking };
@@ -181,7 +184,7 @@ impl Session {
     }
 
     pub(crate) fn model_choices(&self, controls: &Controls) -> Vec<Choice> {
-        let (config, current) = (&self.host.config, self.model(controls).0.id);
+        let (config, current) = (&self.host.config, self.model(controls).id);
         let ours =
             current.into_iter().chain(config.model.clone()).chain(config.gate.models.configured().map(Into::into));
         let ours = ours.chain(config.gate.models.defaults()).map(|id| Choice::new(&id, &id, None));
@@ -214,7 +217,7 @@ impl Session {
                 context.model.as_ref().map(|model| select(MODEL_OPTION, "Model", model, self.model_choices(controls))),
             );
             let levels = [("default", "Default"), ("low", "Low"), ("medium", "Medium"), ("high", "High")];
-            let current = self.model(controls).0.thinking.map_or("default", Thinking::name);
+            let current = self.model(controls).thinking.map_or("default", Thinking::name);
             options.push(select(
                 THINKING_OPTION,
                 "Thinking",

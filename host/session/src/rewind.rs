@@ -44,7 +44,9 @@ impl Changes {
                 Event::Returned { key, outcome: Err(_), .. } => {
                     let failed =
                         done.iter().rposition(|decision| decision.key == *key).filter(|at| !done[*at].files.is_empty());
-                    failed.map(|at| done.remove(at));
+                    if let Some(at) = failed {
+                        done.remove(at);
+                    }
                 }
                 _ => {}
             }
@@ -91,7 +93,8 @@ impl Turn<'_> {
         let problems = Problems::new(problems.into());
         let restored = self.restore(files, &problems).await?;
         log.rewind(to).await?;
-        if let Some(now) = Some(log.state(|state| state.plan.clone())).filter(|now| *now != plan) {
+        let now = log.state(|state| state.plan.clone());
+        if now != plan {
             self.gate.client.update(Update::Plan(now.as_ref()));
         }
 

@@ -47,7 +47,9 @@ struct Busy(Arc<Session>);
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        lock(&self.0.running).take().inspect(|running| running.ended.cancel());
+        if let Some(running) = lock(&self.0.running).take() {
+            running.ended.cancel();
+        }
     }
 }
 
@@ -234,7 +236,7 @@ impl Session {
             info: self.agent.info.clone(),
             grants,
             allowance: Allowance::new(config.gate.limits.clone()),
-            model: self.model(controls).0,
+            model: self.model(controls),
             files: files.clone(),
             http: config.http.clone(),
             host_tools: acpkit_tools::host_tools(files, config.shell.tool(files, may_write)),

@@ -229,7 +229,10 @@ impl<'a> Turn<'a> {
                 CardStatus::Failed,
             )));
         }
-        if let (true, (choice, true)) = (is_run && is_first, session.model(controls)) {
+        if is_run
+            && is_first
+            && let (choice, true) = session.pick_model(controls)
+        {
             let model = text::code(&choice.id.unwrap_or_default());
             events.push(Event::Shown(Card::notice(
                 &format!("Using {model}, picked from your keys; `/model` changes it"),
@@ -295,7 +298,9 @@ impl<'a> Turn<'a> {
         let cards = log.state(|state| unfinished_cards(state, stop == Stop::Waiting));
         log.append_all(cards.into_iter().map(Event::CardChanged));
         let question = log.state(|state| state.questions.first().map(|open| open.question.markdown()));
-        question.filter(|_| stop == Stop::Waiting).into_iter().for_each(|question| self.say(question));
+        if let (Stop::Waiting, Some(question)) = (stop, question) {
+            self.say(question);
+        }
         let ended = Event::TurnEnded { stop, error: error.as_ref().map(ToString::to_string) };
         log.seal(ended, &self.session.host.config.signer).await?;
         error.map_or_else(|| Ok(Outcome { stop, usage: log.state(|state| state.turn_totals.usage) }), Err)

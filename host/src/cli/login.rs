@@ -41,7 +41,9 @@ pub(crate) fn login(runtime: &Runtime, name: Option<String>, hosts: Vec<String>,
         )),
         (_, host) => host.map(|host| format!("{} is not a host: write NAME or NAME:PORT", text::code(host))),
     };
-    problem.map_or(Ok(()), |problem| Err(Error::Usage(problem)))?;
+    if let Some(problem) = problem {
+        return Err(Error::Usage(problem));
+    }
 
     let value = match stdin().is_terminal() {
         true => {

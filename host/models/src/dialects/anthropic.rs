@@ -19,7 +19,9 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     let mut turns = turns(prepared.entries);
     // Marks the end of this request and of the one before, so that each reads what the last one wrote.
     for (_, blocks) in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
-        blocks.iter_mut().last().into_iter().for_each(|block| block["cache_control"] = cached.clone());
+        if let Some(block) = blocks.last_mut() {
+            block["cache_control"] = cached.clone();
+        }
     }
 
     let most = facts.max_output.unwrap_or(DEFAULT_MAX_TOKENS);

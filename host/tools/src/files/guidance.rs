@@ -68,7 +68,9 @@ impl Reader<'_> {
     /// None if the file is absent or not the agent's to read.
     fn read(&mut self, path: &str) -> Option<String> {
         let spot = self.files.workspace().ok()?.locate(path, LastLink::Follow).ok()?;
-        spot.read_needs().into_iter().all(&*self.allows).then_some(())?;
+        if !spot.read_needs().into_iter().all(&*self.allows) {
+            return None;
+        }
         let mut bytes = Vec::new();
         let text =
             spot.open_file().and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)).and_then(|length| {

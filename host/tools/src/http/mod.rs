@@ -112,8 +112,10 @@ impl Http {
             [Method::GET, Method::HEAD].contains(&method) && body.is_none() && secrets.is_empty() && !overrides;
         let http = self.clone();
         Ok(Deferred::boxed(vec![Need::Http { host, default_port, browsing, secrets }], Nature::Changes, async move {
-            let request = http.client(tls, private)?.request(method, url).headers(headers);
-            let request = body.into_iter().fold(request, reqwest::RequestBuilder::body);
+            let mut request = http.client(tls, private)?.request(method, url).headers(headers);
+            if let Some(body) = body {
+                request = request.body(body);
+            }
             let response = http.receive(request).await?;
             Ok(if response.status < 400 {
                 Product::data(&response)
