@@ -53,7 +53,7 @@ pub struct Options {
 
 impl Options {
     /// The flags that give these options to an `acpkit` that starts in another folder.
-    pub fn to_args(&self) -> Vec<OsString> {
+    fn to_args(&self) -> Vec<OsString> {
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string();
         let model = self.model.as_ref().map(|model| match model.strip_prefix("script:") {
             Some(file) => ["script:".into(), absolute(&file.into())].into_iter().collect(),

@@ -13,7 +13,7 @@ use crate::event::Json;
 use crate::tool::ToolOutput;
 use crate::{Digest, Failure, Fault};
 
-/// One call, checked but not yet run. The gate calls the methods in the order in which they stand here.
+/// One call, checked but not yet run. The gate calls those from `fate` on in the order in which they stand here.
 #[async_trait]
 pub trait Effect: Send {
     /// The authority that it takes, worked out without revealing or changing anything. `preview` may add to it.

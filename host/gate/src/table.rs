@@ -32,7 +32,7 @@ impl Ruling {
 }
 
 /// All that a ruling depends on besides the need.
-pub struct Standing<'a> {
+pub(crate) struct Standing<'a> {
     pub grants: &'a Grants,
     /// By the current mode.
     pub withheld: &'a [Capability],
@@ -42,12 +42,12 @@ pub struct Standing<'a> {
 
 impl Standing<'_> {
     /// Whether a capability was requested and is not withheld.
-    pub fn has(&self, capability: &Capability) -> bool {
+    pub(crate) fn has(&self, capability: &Capability) -> bool {
         self.grants.have(|requested| requested == capability) && !self.withheld.contains(capability)
     }
 
     /// The table's verdict on one need, before any policy or "always" answer.
-    pub fn rule(&self, need: &Need) -> Ruling {
+    pub(crate) fn rule(&self, need: &Need) -> Ruling {
         if let Some(refusal) = self.refusal(need) {
             return refusal;
         }

@@ -82,11 +82,6 @@ impl Sandbox {
         Ok(Self { ticker: Ticker::start(engine.clone()).into(), engine, cache, limits })
     }
 
-    /// Those that it was made with, for an [`Allowance`] to share.
-    pub fn limits(&self) -> &Arc<Limits> {
-        &self.limits
-    }
-
     /// Refuses a component of this size, before anyone reads it.
     pub fn check_size(&self, bytes: u64) -> Result<(), LoadError> {
         let most = self.limits.component_mib;

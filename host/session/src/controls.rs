@@ -39,7 +39,7 @@ const COMMANDS: [(&str, Option<&str>, &str, bool); 7] = [
 ];
 
 /// Names that no mode or command of an agent may have.
-pub fn reserved_commands() -> impl Iterator<Item = &'static str> {
+pub(crate) fn reserved_commands() -> impl Iterator<Item = &'static str> {
     COMMANDS.iter().map(|command| command.0)
 }
 

@@ -18,7 +18,7 @@ mod session;
 mod turn;
 
 pub use agent::{Agent, AgentSource};
-pub use controls::{THINKING_OPTION, reserved_commands};
+pub use controls::THINKING_OPTION;
 pub use error::SessionError;
 pub use folders::Folders;
 pub use host::{Host, HostConfig, Page, RemoteUser, Setup};
@@ -27,5 +27,5 @@ pub use session::Session;
 pub use turn::Outcome;
 
 pub use acpkit_gate::MODE_OPTION;
-pub use acpkit_store::{APPROVALS_OPTION, MODEL_OPTION, Summary};
+pub use acpkit_store::{MODEL_OPTION, Summary};
 pub use acpkit_tools::mcp::{McpServer, Transport};

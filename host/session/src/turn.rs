@@ -17,9 +17,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::field::Empty;
 
+use crate::controls::reserved_commands;
 use crate::prompt::{self, Slash};
 use crate::session::unfinished_cards;
-use crate::{Session, SessionError, reserved_commands};
+use crate::{Session, SessionError};
 
 /// How a turn ended.
 #[derive(Clone, Copy, Debug)]

@@ -57,7 +57,7 @@ impl Files {
     }
 
     /// Where relative paths start, as the session gave it: links are not resolved.
-    pub fn cwd(&self) -> &Path {
+    pub(crate) fn cwd(&self) -> &Path {
         &self.layout.cwd
     }
 

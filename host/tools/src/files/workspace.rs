@@ -1,4 +1,4 @@
-//! The path check, and the only place where a folder is opened by its path.
+//! The path check, and the directory handles through which a checked path is reached.
 //!
 //! A path is accepted if both its spelling and what that resolves to lie in a root. The result names no link, and
 //! is opened one component at a time without following any, so a link swapped in later is refused.
