@@ -60,17 +60,20 @@ pub async fn serve_mcp(
         user: user.clone(),
         one_at_a_time: Default::default(),
     };
-    match server.serve((reader, writer)).await {
-        Ok(running) => drop(running.waiting().await),
-        Err(ServerInitializeError::ConnectionClosed(_)) => {}
-        Err(error) => return Err(Error::Failed(format!("the client did not start as MCP requires: {error}"))),
-    }
+    let served = match server.serve((reader, writer)).await {
+        Ok(running) => {
+            drop(running.waiting().await);
+            Ok(())
+        }
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(Error::Failed(format!("the client did not start as MCP requires: {error}"))),
+    };
     session.cancel().await;
     // Clients start their servers whether or not they will call them.
     if user.peer.get().is_none() {
         host.delete_session(session.id()).await?;
     }
-    Ok(())
+    served
 }
 
 struct ToolServer {
