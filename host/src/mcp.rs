@@ -107,8 +107,8 @@ impl ServerHandler for ToolServer {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if self.tools.iter().all(|tool| tool.name != request.name) {
-            let (name, known) =
-                (text::code(&text::clip(&request.name, 100)), text::names(self.tools.iter().map(|it| &it.name)));
+            let name = text::code(&text::clip(&request.name, 100));
+            let known = text::names(self.tools.iter().map(|it| &it.name));
             return Err(ErrorData::invalid_params(format!("there is no tool {name}; there are {known}"), None));
         }
         self.user.peer.get_or_init(|| context.peer.clone());

@@ -151,8 +151,8 @@ impl Requests {
             },
             "session/new" | "session/load" | "session/resume" | "session/fork" => self.open(method, params).await,
             "session/list" => {
-                let (cwd, cursor) =
-                    (field::<Option<PathBuf>>(params, "cwd")?, field::<Option<String>>(params, "cursor")?);
+                let cwd = field::<Option<PathBuf>>(params, "cwd")?;
+                let cursor = field::<Option<String>>(params, "cursor")?;
                 let page = self.host.list_sessions(cwd, cursor.as_deref()).await.map_err(session_error)?;
                 let mut reply = json!({"sessions": page.sessions.iter().map(wire::session_info).collect::<Value>(), "nextCursor": page.next});
                 acpkit_core::drop_nulls(&mut reply);

@@ -89,8 +89,8 @@ impl Engine {
         mut written: impl FnMut(Vec<Write>),
     ) -> Result<Channels, Fault> {
         let wiring = self.program.wiring(graph);
-        let ((mut next, mut joins), mut counter) =
-            (Schedule::entry(wiring), StepCounter::new(wiring, scope.gate.limits()));
+        let (mut next, mut joins) = Schedule::entry(wiring);
+        let mut counter = StepCounter::new(wiring, scope.gate.limits());
         for number in 0.. {
             if next.is_empty() {
                 break;

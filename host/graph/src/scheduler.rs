@@ -74,8 +74,8 @@ impl Frame {
 
     /// After a failure no more tasks start, but those that are running end, so that their results are recorded.
     async fn run_all(self: &Arc<Self>, scope: &Scope, tasks: &[Target]) -> Result<Vec<Outcome>, Fault> {
-        let (slots, task_scope) =
-            (self.engine.slots(scope.depth), |place: usize| scope.child(format_args!(".{place}")));
+        let slots = self.engine.slots(scope.depth);
+        let task_scope = |place: usize| scope.child(format_args!(".{place}"));
         if let [task] = tasks {
             let _slot = slots.acquire().await;
             return Ok(vec![self.clone().run_task(task_scope(0), task.clone()).await?]);

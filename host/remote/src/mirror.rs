@@ -80,8 +80,9 @@ pub async fn mirror(
         pending: watch::Sender::default(),
         memory: Mutex::default(),
     });
-    let (mut lines, mut current, mut outcome) =
-        (pin!(lines::read(reader).take_until(mirror.editor_gone.cancelled())), None, Ok(()));
+    let mut lines = pin!(lines::read(reader).take_until(mirror.editor_gone.cancelled()));
+    let mut current = None;
+    let mut outcome = Ok(());
     while let Some(Ok(line)) = lines.next().await {
         let message = match line {
             Line::Message(line) => serde_json::from_str::<Map<_, _>>(&line).map_err(|error| {

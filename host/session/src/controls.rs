@@ -114,8 +114,8 @@ impl Session {
 
     /// What the factory is told. A stored choice that is no longer on offer gives way to the default.
     pub(crate) fn context(&self, controls: &Controls) -> Context {
-        let (model, mcp_servers) =
-            (self.model(controls).id, self.external.known().into_iter().map(|it| it.0.name).collect());
+        let model = self.model(controls).id;
+        let mcp_servers = self.external.known().into_iter().map(|it| it.0.name).collect();
         let mode = self.chosen(MODE_OPTION).filter(|mode| controls.modes.iter().any(|it| it.choice.id == *mode));
         self.state(|state| {
             let options = controls.options.iter().map(|option| {
@@ -153,8 +153,8 @@ impl Session {
         if !self.agent.requests(&Capability::Model) {
             return (choice(None, false), false);
         }
-        let (models, mut suggested) =
-            (&self.host.config.gate.models, self.suggested_models(controls).map(|it| it.id.clone()).peekable());
+        let models = &self.host.config.gate.models;
+        let mut suggested = self.suggested_models(controls).map(|it| it.id.clone()).peekable();
         let first = suggested.peek().cloned();
         match (suggested.find(|id| models.check_key(id).is_ok()), models.defaults().into_iter().next()) {
             (None, Some(default)) => (choice(Some(default), true), true),

@@ -23,8 +23,9 @@ impl Session {
         self.start(|session, cancel| async move {
             let (_hold, controls) = (session.log.hold().await?, session.controls().await?);
             session.check_settings()?;
-            let (turn, component, mut answer) =
-                (Turn::new(&session, &controls), session.agent.component.plugin.digest, None);
+            let turn = Turn::new(&session, &controls);
+            let component = session.agent.component.plugin.digest;
+            let mut answer = None;
             session.log.append(Event::TurnBegan(event::Turn { kind: TurnKind::Aside, component }));
             let work = async {
                 answer = session.engine(&turn.gate, &turn.files, &controls).await?.call_tool(call).await?.pop();

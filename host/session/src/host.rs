@@ -140,8 +140,8 @@ impl Host {
     fn place(&self, setup: &Setup) -> Result<Place, SessionError> {
         for folder in [&setup.cwd].into_iter().chain(&setup.additional_directories) {
             check_absolute(folder)?;
-            let (quoted, is_folder) =
-                (text::code(&folder.to_string_lossy()), folder.is_dir() && folder.to_str().is_some());
+            let quoted = text::code(&folder.to_string_lossy());
+            let is_folder = folder.is_dir() && folder.to_str().is_some();
             match &self.remote {
                 // One message for both, so that nobody learns what exists outside.
                 Some(RemoteUser { folder: own, .. }) if !(is_folder && lies_in(folder, own)) => {

@@ -264,8 +264,8 @@ impl<'a> Turn<'a> {
         });
         if let Some(prompt) = prompt.filter(|prompt| prompt.parts.iter().any(|part| matches!(part, Part::Resource(_))))
         {
-            let (mut prompt, scope) =
-                (Arc::unwrap_or_clone(prompt), Scope::root(&self.gate, session.grants(), format!("p{}", log.length())));
+            let mut prompt = Arc::unwrap_or_clone(prompt);
+            let scope = Scope::root(&self.gate, session.grants(), format!("p{}", log.length()));
             if prompt::read_links(&mut prompt.parts, session.agent.info().accepts, &self.files, &scope).await? {
                 log.append(for_model(prompt));
             }

@@ -83,8 +83,9 @@ fn short(text: &str) -> String {
 
 fn powers(manifest: &Manifest) -> String {
     let has = |capability| manifest.capabilities.contains(&capability);
-    let (mut free, mut asked, mut never) =
-        (vec!["compute, talk to you, and keep notes in folders of its own".to_owned()], Vec::new(), Vec::new());
+    let mut free = vec!["compute, talk to you, and keep notes in folders of its own".to_owned()];
+    let mut asked = Vec::new();
+    let mut never = Vec::new();
     let mut sort =
         |capability, without_asking: Option<&str>, with_asking: &[&str], otherwise: &str| match has(capability) {
             true => {

@@ -83,8 +83,8 @@ async fn run(command: Command) -> Result {
         Command::Build { path, output, roots, rust_target, rust_profile } => {
             let mut project = Project::at(&path, roots.iter().map(|root| &**root), Trust::Named)?;
             (project.rust_target, project.rust_profile) = (rust_target, rust_profile);
-            let (runtime, output) =
-                (in_memory(Options::default())?, output.unwrap_or_else(|| project.default_output()));
+            let runtime = in_memory(Options::default())?;
+            let output = output.unwrap_or_else(|| project.default_output());
             let built = project.build(runtime.home())?;
             note("Compiling the component for this machine");
             runtime.load_bytes(project.entry(), &built.component).await?;

@@ -28,8 +28,8 @@ pub(crate) async fn prompt(
         let Transcript { text, calls } = terminal.take_transcript();
         let (stop, usage) =
             outcome.as_ref().map_or((Stop::Failed, None), |outcome| (outcome.stop, Some(outcome.usage)));
-        let (error, plan) =
-            (outcome.as_ref().err().map(ToString::to_string), session.state(|state| state.plan.clone()));
+        let error = outcome.as_ref().err().map(ToString::to_string);
+        let plan = session.state(|state| state.plan.clone());
         print(
             json!({"session": session.id(), "stop": stop, "error": error, "text": text, "calls": calls, "plan": plan, "usage": usage}),
         )?;

@@ -281,10 +281,8 @@ impl Client for Terminal {
                 (_, Some("string")) => (Some(Expects::Text), "text".into()),
                 (_, kind) => (None, kind.unwrap_or("JSON").into()),
             };
-            let (prompt, schema) = (
-                text::one_line(&format!("{name} [{hint}]:"), 300) + " ",
-                acpkit_host::core::Schema::new(field.clone()),
-            );
+            let prompt = text::one_line(&format!("{name} [{hint}]:"), 300) + " ";
+            let schema = acpkit_host::core::Schema::new(field.clone());
             let answer = self.ask(&preamble, &prompt, |reply| match reply {
                 "" => (!required).then_some(None),
                 _ => {

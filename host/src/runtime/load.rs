@@ -40,8 +40,8 @@ impl Runtime {
                 (path.clone(), self.load_bytes(&path, &self.read_component(&path)?).await?)
             }
             Location::Registry(reference) => {
-                let (source, bytes) =
-                    (PathBuf::from(oci::repository(&reference)), self.registries().cached_or_pulled(&reference).await?);
+                let source = PathBuf::from(oci::repository(&reference));
+                let bytes = self.registries().cached_or_pulled(&reference).await?;
                 (source.clone(), self.load_bytes(&source, &bytes).await?)
             }
             Location::Source(project) => {

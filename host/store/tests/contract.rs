@@ -138,10 +138,8 @@ async fn lists_are_filtered_and_paged_from_the_newest(pair: Pair) {
     let titles = async |query| -> String {
         pair.theirs.list(query).await.unwrap().into_iter().filter_map(|it| it.title).collect()
     };
-    let (own, a) = (
-        Query { owner: Some(pair.owner.clone()), ..Query::default() },
-        format!("{prefix}a").parse::<SessionId>().unwrap(),
-    );
+    let own = Query { owner: Some(pair.owner.clone()), ..Query::default() };
+    let a = format!("{prefix}a").parse::<SessionId>().unwrap();
     assert_eq!(titles(own.clone()).await, "caBd");
     assert_eq!(titles(Query { cwd: Some("/x".into()), limit: Some(2), ..own.clone() }).await, "ca");
     assert_eq!(titles(Query { after: Some((5, a.clone())), ..own.clone() }).await, "Bd");

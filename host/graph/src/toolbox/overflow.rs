@@ -81,8 +81,8 @@ impl Effect for SetAside {
         };
         // Removing secrets may have shortened it.
         let kept = kept.min(text.len() / 2);
-        let (head, tail) =
-            (&text[..text.floor_char_boundary(kept)], &text[text.ceil_char_boundary(text.len() - kept)..]);
+        let head = &text[..text.floor_char_boundary(kept)];
+        let tail = &text[text.ceil_char_boundary(text.len() - kept)..];
         let (left_out, lines) = (text.len() - head.len() - tail.len(), text.lines().count());
         let shortened =
             format!("{head}\n\n[{left_out} bytes are left out, of {lines} lines in all. {advice}]\n\n{tail}");

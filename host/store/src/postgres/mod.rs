@@ -77,8 +77,8 @@ impl Store for Postgres {
             batch.blobs.iter().map(|(digest, content)| (&digest.0[..], &content[..])).unzip();
         let ([day, input, output, calls], cost) = sql::spending(&batch);
         // A new session is about to be acknowledged, and must outlive a restart of the server.
-        let (claim, is_lazy) =
-            (self.claims().await?.of(id), batch.durability == Durability::Written && batch.first > 0);
+        let claim = self.claims().await?.of(id);
+        let is_lazy = batch.durability == Durability::Written && batch.first > 0;
         #[rustfmt::skip]
         let values: Values<'_> = &[
             &id.as_str(), &owner.user, &without_nul(&owner.agent), &cwd.to_string_lossy(), &to_json(additional_directories),
