@@ -138,7 +138,7 @@ impl Requests {
                 outcome = &mut turn => outcome,
                 () = withdrawn.cancelled() => tokio::join!(turn, session.cancel()).0,
             };
-            let _ = responder.respond_with_result(outcome.map(prompt_reply).map_err(session_error));
+            let _ = responder.respond_with_result(outcome.map(prompt_reply).map_err(wire::turn_error));
         });
     }
 

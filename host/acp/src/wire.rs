@@ -35,6 +35,13 @@ pub(crate) fn session_error(failure: SessionError) -> Error {
     error(code, defuse(&failure.to_string()))
 }
 
+/// Toad shows only `data.details` of a prompt's error, so without it a missing key would look like a broken install.
+pub(crate) fn turn_error(failure: SessionError) -> Error {
+    let error = session_error(failure);
+    let data = json!({"details": error.message});
+    error.data(data)
+}
+
 /// What `session/new`, `load`, `resume` and `fork` share. The crate's own types would silently drop a malformed
 /// directory or server, and know only one spelling of an ACP server's id.
 #[derive(Deserialize)]
