@@ -60,9 +60,24 @@ impl<'a> Registries<'a> {
         }
     }
 
-    /// Asks the registry what a reference means now, and keeps that.
+    /// Asks the registry what a reference means now, and keeps that. Warns if that requests more than it did.
     pub async fn pull(&self, reference: &str) -> Result<Pulled, Error> {
-        self.fetch(&parse(reference)?).await
+        let reference = parse(reference)?;
+        let before = self.cache.get(&reference);
+        let pulled = self.fetch(&reference).await?;
+        if let Some(before) = before.filter(|before| *before != pulled.component)
+            && let (Ok(old), Ok(new)) = (self.sandbox.load(&before).await, self.sandbox.load(&pulled.component).await)
+        {
+            let gained = new.manifest.capabilities.iter().filter(|it| !old.manifest.capabilities.contains(it));
+            let gained: Vec<_> = gained.map(ToString::to_string).collect();
+            if !gained.is_empty() {
+                tracing::warn!(
+                    "this version also requests {}; see `acpkit inspect {SCHEME}{reference}`",
+                    text::names(&gained)
+                );
+            }
+        }
+        Ok(pulled)
     }
 
     async fn fetch(&self, reference: &Reference) -> Result<Pulled, Error> {
