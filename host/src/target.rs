@@ -89,7 +89,9 @@ impl Target {
 fn at(path: &Path, root: Option<&Path>, roots: &[PathBuf], trust: Trust) -> Result<Location, Error> {
     let real = path.canonicalize().map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => {
-            Error::Usage(format!("{} does not exist; check the path, or build it with `acpkit build`", path.display()))
+            let remedy =
+                "check the path, build it with `acpkit build`, or for a registry, write oci://REGISTRY/NAME:TAG";
+            Error::Usage(format!("{} does not exist; {remedy}", path.display()))
         }
         _ => Error::in_file(path, error),
     })?;

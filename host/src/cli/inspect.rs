@@ -106,16 +106,16 @@ fn powers(manifest: &Manifest) -> String {
     sort(
         Capability::Write,
         None,
-        &["change and delete files in that project; you see each change first"],
+        &["change and delete files in the project that you open; you see each change first"],
         "change your files",
     );
     let commands = [
-        "run commands that are confined to that project",
+        "run commands that are confined to the project",
         "run an unconfined command, which can do anything that you can",
     ];
     sort(Capability::Shell, None, &commands, "run commands");
     sort(Capability::ExternalTools, None, &["use the tools of your MCP servers"], "use your MCP servers");
-    sort(Capability::OpenUrl, None, &["have you open a web page"], "open web pages");
+    sort(Capability::OpenUrl, None, &["have you open a web page"], "have you open a web page");
     let hosts: Vec<_> = manifest
         .capabilities
         .iter()
@@ -126,7 +126,7 @@ fn powers(manifest: &Manifest) -> String {
         true => asked.push("fetch any public web page; an address can carry what the agent knows to that site".into()),
         false => never.push(format!("contact any {}web site by itself", if hosts.is_empty() { "" } else { "other " })),
     }
-    never.push("see your API keys or your environment, or open a file outside that project by itself".into());
+    never.push("see your API keys or your environment, or open a file outside the project by itself".into());
 
     let mut report = String::new();
     let needs =
