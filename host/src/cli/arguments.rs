@@ -223,6 +223,9 @@ pub(crate) enum Sessions {
         /// Only those of this directory
         #[arg(long, value_name = "DIR")]
         cwd: Option<PathBuf>,
+        /// Only those of this user of a server. Your own are those of `local`
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -251,6 +254,9 @@ pub(crate) enum Sessions {
         /// The agent that it is to belong to, if not the one that it names
         #[arg(long, value_name = "TARGET")]
         agent: Option<String>,
+        /// The user of a server that it is to belong to, if not you. --cwd must then lie in their folder
+        #[arg(long, value_name = "NAME", requires = "cwd")]
+        user: Option<String>,
     },
     /// Delete some for good
     Delete {

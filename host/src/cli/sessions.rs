@@ -25,19 +25,21 @@ pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result 
     let runtime = runtime(store)?;
     let store = &*runtime.store().await?;
     match action {
-        Sessions::List { cwd, json } => {
+        Sessions::List { cwd, user, json } => {
             let cwd = cwd.map(|cwd| {
                 cwd.canonicalize().or_else(|_| std::path::absolute(&cwd)).map_err(|error| Error::in_file(&cwd, error))
             });
-            let sessions = store.list(Query { cwd: cwd.transpose()?, ..Query::default() }).await?;
+            let mut sessions = store.list(Query { cwd: cwd.transpose()?, ..Query::default() }).await?;
+            sessions.retain(|it| user.as_ref().is_none_or(|user| *user == it.owner.user));
             if json {
                 return print(format_args!("{:#}", json!(sessions)));
             }
             let lines = sessions.iter().map(|it| {
                 let line = format!(
-                    "{}  {}  {}  {}  {}",
+                    "{}  {}  {}  {}  {}  {}",
                     it.id,
                     timeline::time(it.updated),
+                    it.owner.user,
                     it.owner.agent,
                     it.cwd.display(),
                     it.title.as_deref().unwrap_or("-")
@@ -62,7 +64,7 @@ pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result 
                 .map_err(|error| Error::writing(&path, error))?;
             Ok(ExitCode::SUCCESS)
         }
-        Sessions::Import { file, cwd, agent } => print(import(&runtime, store, &file, &cwd, agent).await?),
+        Sessions::Import { file, cwd, agent, user } => print(import(&runtime, store, &file, &cwd, agent, user).await?),
         Sessions::Delete { ids } => {
             for id in &ids {
                 // A mistyped id should not look like success, nor leave the job half done.
@@ -111,6 +113,7 @@ async fn import(
     file: &Path,
     cwd: &Path,
     agent: Option<String>,
+    user: Option<String>,
 ) -> Result<SessionId> {
     let archive = read_archive(file)?;
     let (original, state) = (archive.id().clone(), archive.state().map_err(|error| Error::in_file(file, error))?);
@@ -122,7 +125,8 @@ async fn import(
     let is_free = store.list(Query { id: Some(original.clone()), ..Query::default() }).await?.is_empty();
     let id = if is_free { original.clone() } else { SessionId::random() };
     runtime.folders()?.restore_scratch(&archive, &id).map_err(|error| Error::in_file(file, error))?;
-    archive.copy(store, &id, Owner { user: runtime.user().into(), agent }, Origin::Import(original), place).await?;
+    let user = user.unwrap_or_else(|| runtime.user().into());
+    archive.copy(store, &id, Owner { user, agent }, Origin::Import(original), place).await?;
     Ok(id)
 }
 
