@@ -89,6 +89,33 @@ pub struct MirrorOptions {
     pub remote_cwd: Option<String>,
 }
 
+impl MirrorOptions {
+    /// Checks these options, and gives the arguments with which `acpkit` takes them in any folder.
+    pub fn run_args(&self) -> Result<Vec<String>, Error> {
+        self.remote()?;
+        let absolute =
+            |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string();
+        let single = [
+            ("--token-env", self.token_env.clone()),
+            ("--ca-cert", self.ca_cert.as_ref().map(absolute)),
+            ("--remote-cwd", self.remote_cwd.clone()),
+        ];
+        let flags = self.addresses.iter().map(|address| ("--addr", Some(address.clone()))).chain(single);
+        let args = flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
+        Ok(std::iter::once("run".to_owned()).chain(args).collect())
+    }
+
+    /// The servers, and whom to trust for them.
+    fn remote(&self) -> Result<Remote, Error> {
+        let mut remote = Remote::new(&self.addresses).map_err(Error::Usage)?;
+        if let Some(path) = &self.ca_cert {
+            let pem = text::read_file(path).map_err(|error| Error::in_file(path, error))?;
+            remote.trust(&pem).map_err(|why| Error::in_file(path, why))?;
+        }
+        Ok(remote)
+    }
+}
+
 impl Runtime {
     /// Loads a target, and starts to listen for its clients.
     pub async fn listen(mut self, target: &str, given: ServeOptions, acp: AcpOptions) -> Result<Server, Error> {
@@ -135,13 +162,9 @@ impl Runtime {
 
 /// Serves a remote agent on stdio, until the editor goes.
 pub async fn mirror_stdio(options: MirrorOptions) -> Result<(), Error> {
-    let mut remote = Remote::new(&options.addresses).map_err(Error::Usage)?;
+    let mut remote = options.remote()?;
     remote.token = options.token_env.map(|name| token(&name, std::env::var(&name).ok())).transpose()?;
     (remote.local_tokens, remote.cwd) = (Home::find().ok().map(|home| home.tokens_folder()), options.remote_cwd);
-    if let Some(path) = &options.ca_cert {
-        let pem = text::read_file(path).map_err(|error| Error::in_file(path, error))?;
-        remote.trust(&pem).map_err(|why| Error::in_file(path, why))?;
-    }
     let (reader, writer) = acpkit_acp::stdio();
     acpkit_remote::mirror(remote, reader, writer).await.map_err(Error::Failed)
 }

@@ -181,12 +181,15 @@ pub(crate) enum Command {
         remove: bool,
     },
     /// Print the settings with which an editor runs an agent
+    #[command(mut_arg("addresses", |addresses| addresses.conflicts_with_all(["target", "Options"])))]
     Setup {
         editor: Editor,
         /// The agent
         #[arg(default_value = "coder")]
         target: String,
-        #[command(flatten)]
+        #[command(flatten, next_help_heading = "A remote agent")]
+        mirror: MirrorOptions,
+        #[command(flatten, next_help_heading = "Options")]
         options: Options,
     },
     /// Check the configuration, keys, store, confinement and toolchains

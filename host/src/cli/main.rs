@@ -96,7 +96,7 @@ async fn run(command: Command) -> Result {
         Command::Audit { action } => sessions::audit(action).await,
         Command::Replay { session, target, options } => sessions::replay(&session, target, options).await,
         Command::Login { name, hosts, remove } => login::login(&in_memory(Options::default())?, name, hosts, remove),
-        Command::Setup { editor, target, options } => setup::setup(editor, &target, options).await,
+        Command::Setup { editor, target, mirror, options } => setup::setup(editor, &target, mirror, options).await,
         Command::Doctor { options } => doctor::doctor(options).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
