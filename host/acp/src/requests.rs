@@ -199,9 +199,12 @@ impl Requests {
             "session/new" => self.host.new_session(setup, connect).await,
             "session/fork" => self.host.fork_session(&field(params, "sessionId")?, setup, connect).await,
             _ => {
-                let id = field(params, "sessionId")?;
-                lock(&self.sessions).get(&id).map_or(Ok(()), |open| open.check_idle()).map_err(session_error)?;
-                self.host.open_session(&id, setup, connect(&id), replay).await
+                let id: SessionId = field(params, "sessionId")?;
+                let earlier = lock(&self.sessions).get(&id).cloned();
+                match earlier {
+                    Some(earlier) => self.host.reopen_session(&earlier, setup, connect(&id), replay).await,
+                    None => self.host.open_session(&id, setup, connect(&id), replay).await,
+                }
             }
         };
         let session = session.map_err(session_error)?;

@@ -130,8 +130,8 @@ impl Host {
         Owner { user: self.user().into(), agent: self.config.source.id().into() }
     }
 
-    pub(crate) fn make_room(&self) -> Result<OwnedSemaphorePermit, SessionError> {
-        self.room.clone().try_acquire_owned().map_err(|_| {
+    pub(crate) fn make_room(&self) -> Result<Arc<OwnedSemaphorePermit>, SessionError> {
+        self.room.clone().try_acquire_owned().map(Arc::new).map_err(|_| {
             let most = self.remote.as_ref().map_or(0, |user| user.max_sessions);
             SessionError::Busy(format!("you have {most} sessions open, the most that this server allows; close one"))
         })
@@ -200,7 +200,30 @@ impl Host {
         client: Arc<dyn Client>,
         replay: bool,
     ) -> Result<Arc<Session>, SessionError> {
-        let (mut place, room) = (self.place(&setup)?, self.make_room()?);
+        self.open_with(self.make_room()?, id, setup, client, replay).await
+    }
+
+    /// As [`Self::open_session`], for a client that will let go of `earlier`. The two count as one open session.
+    pub async fn reopen_session(
+        self: &Arc<Self>,
+        earlier: &Session,
+        setup: Setup,
+        client: Arc<dyn Client>,
+        replay: bool,
+    ) -> Result<Arc<Session>, SessionError> {
+        earlier.check_idle()?;
+        self.open_with(earlier.room.clone(), earlier.id(), setup, client, replay).await
+    }
+
+    async fn open_with(
+        self: &Arc<Self>,
+        room: Arc<OwnedSemaphorePermit>,
+        id: &SessionId,
+        setup: Setup,
+        client: Arc<dyn Client>,
+        replay: bool,
+    ) -> Result<Arc<Session>, SessionError> {
+        let mut place = self.place(&setup)?;
         self.find(id).await?;
         let (log, records) = Log::open(self.config.store.clone(), self.config.secrets.clone(), id.clone()).await?;
         let before = log.state(|state| state.place.clone());

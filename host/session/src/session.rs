@@ -33,7 +33,7 @@ pub struct Session {
     pub(crate) computed: Mutex<Option<Box<(Context, Controls)>>>,
     program: Mutex<Option<Arc<Program>>>,
     running: Mutex<Option<Running>>,
-    _room: OwnedSemaphorePermit,
+    pub(crate) room: Arc<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone, Default)]
@@ -60,12 +60,12 @@ impl Session {
         log: Arc<Log>,
         client: Arc<dyn Client>,
         servers: Vec<McpServer>,
-        room: OwnedSemaphorePermit,
+        room: Arc<OwnedSemaphorePermit>,
     ) -> Arc<Self> {
         log.attach(client.clone());
         let external = Arc::new(ExternalTools::connect(host, &agent, &log, servers));
         let (computed, program, running) = Default::default();
-        Arc::new(Self { host: host.clone(), agent, log, client, external, computed, program, running, _room: room })
+        Arc::new(Self { host: host.clone(), agent, log, client, external, computed, program, running, room })
     }
 
     /// What a client gives to load, resume or fork it later.
