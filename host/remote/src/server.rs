@@ -1,5 +1,6 @@
 //! Listening, and stopping.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::AbortHandle;
 use tokio::time::{interval, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -30,6 +32,8 @@ const HANDSHAKE: Duration = Duration::from_secs(10);
 const MAX_HEADERS: usize = 8 << 10;
 /// Every client of a host that has stopped may arrive at once.
 const BACKLOG: u32 = 4096;
+/// How many connections may have yet to make their request.
+const MAX_STRANGERS: usize = BACKLOG as usize;
 const TOKENS_POLL: Duration = Duration::from_secs(1);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -125,10 +129,19 @@ impl Server {
     }
 
     async fn accept(&self) {
+        let mut strangers = VecDeque::<AbortHandle>::new();
         loop {
             match self.listener.accept().await {
                 Ok((stream, peer)) => {
-                    tokio::spawn(timeout(HANDSHAKE, greet(self.routes.clone(), self.tls.clone(), stream, peer)));
+                    strangers.retain(|stranger| !stranger.is_finished());
+                    // The oldest gives way, since refusing the newest would let idle sockets shut every user out.
+                    if strangers.len() == MAX_STRANGERS
+                        && let Some(oldest) = strangers.pop_front()
+                    {
+                        oldest.abort();
+                    }
+                    let greeting = timeout(HANDSHAKE, greet(self.routes.clone(), self.tls.clone(), stream, peer));
+                    strangers.push_back(tokio::spawn(greeting).abort_handle());
                 }
                 // Most likely there are no file descriptors left, and some will be freed.
                 Err(error) => {
