@@ -85,7 +85,7 @@ impl Remote {
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
             .header(header::SEC_WEBSOCKET_KEY, &key);
-        let response = request.send().await.map_err(|error| text::causes(&error.without_url()))?;
+        let response = request.send().await.map_err(explain)?;
         let accept = response.headers().get(header::SEC_WEBSOCKET_ACCEPT);
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS if accept.is_some_and(|it| *it == derive_accept_key(key.as_bytes())) => {}
@@ -134,6 +134,20 @@ impl Remote {
             None => (builder.no_proxy().build()?, self.token.clone()),
         })
     }
+}
+
+/// The usual mistakes with TLS can be told apart only by the libraries' words.
+fn explain(error: reqwest::Error) -> String {
+    const UNTRUSTED: &str = "its certificate is not from a trusted authority; name that with --ca-cert";
+    const MEANINGS: [(&str, &str); 4] = [
+        ("CaUsedAsEndEntity", "its certificate is marked as an authority's; the server needs one with CA:FALSE"),
+        ("UnknownIssuer", UNTRUSTED),
+        ("BadSignature", UNTRUSTED),
+        ("invalid HTTP version", "it did not answer in HTTP; a server with TLS needs wss://"),
+    ];
+    let why = text::causes(&error.without_url());
+    let meaning = MEANINGS.into_iter().find(|(sign, _)| why.contains(*sign));
+    meaning.map_or(why, |(_, meaning)| meaning.to_owned())
 }
 
 /// The start of a response.
