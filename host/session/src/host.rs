@@ -166,6 +166,16 @@ impl Host {
         lock(&self.open).get(id)?.upgrade()
     }
 
+    /// Cancels every running turn, and waits until each has ended.
+    pub async fn cancel_turns(&self) {
+        // Dropping a session takes this lock.
+        let sessions: Vec<_> = lock(&self.open).values().filter_map(Weak::upgrade).collect();
+        let turns: Vec<_> = sessions.iter().map(|session| session.cancel()).collect();
+        for ended in turns {
+            ended.await;
+        }
+    }
+
     /// Fails, saying what to set, unless there is a key for the model that new sessions would use.
     pub fn check_keys(&self) -> Result<(), SessionError> {
         let models = &self.config.gate.models;

@@ -39,7 +39,14 @@ pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, op
 pub(crate) async fn mcp(target: &str, options: Options) -> Result {
     let runtime = Runtime::new(options)?;
     let (host, (reader, writer)) = (runtime.host(runtime.load_tools(target).await?).await?, stdio());
-    until_interrupted(serve_mcp(host, Setup::in_directory(working_directory()?), reader, writer)).await
+    leaving_no_turn(&host, serve_mcp(host.clone(), Setup::in_directory(working_directory()?), reader, writer)).await
+}
+
+/// A turn is signed only as it ends, so a signal must not just drop it.
+async fn leaving_no_turn(host: &Host, serving: impl Future<Output = Result<()>>) -> Result {
+    let status = until_interrupted(serving).await;
+    let _ = tokio::time::timeout(LAST_TURNS, host.cancel_turns()).await;
+    status
 }
 
 pub(crate) async fn until_interrupted(serving: impl Future<Output = Result<()>>) -> Result {
