@@ -98,6 +98,7 @@ impl Accounts {
         let mut known = lock(&self.by_token);
         for (digest, account) in std::mem::replace(&mut *known, now) {
             if known.get(&digest).is_none_or(|kept| !Arc::ptr_eq(kept, &account)) {
+                tracing::info!(user = account.host.user(), "token removed");
                 account.ousted.cancel();
             }
         }

@@ -59,7 +59,7 @@ where
         let (mut sink, mut source) = WebSocketStream::from_raw_socket(stream, role, Some(config)).await.split();
         let Ending { code, why } = tokio::select! {
             ending = receive(&mut source, received, max_message) => ending,
-            ending = send(&mut sink, to_send) => ending,
+            ending = send(&mut sink, to_send, role) => ending,
         };
         let mut socket = sink.reunite(source).expect("they were split above");
         let farewell = async {
@@ -110,17 +110,23 @@ where
     }
 }
 
-async fn send<S>(sink: &mut SplitSink<WebSocketStream<S>, Message>, mut from: mpsc::Receiver<Vec<u8>>) -> Ending
+async fn send<S>(
+    sink: &mut SplitSink<WebSocketStream<S>, Message>,
+    mut from: mpsc::Receiver<Vec<u8>>,
+    role: Role,
+) -> Ending
 where
     S: AsyncRead + AsyncWrite + Unpin,
 {
+    // Both ends show this.
+    let leaving = if role == Role::Server { "the server closed it" } else { "the client closed it" };
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     loop {
         let sent = tokio::select! {
             _ = pings.tick() => timeout(STALL, sink.send(Message::Ping(Bytes::new()))).await,
             lines = from.recv() => match lines {
                 Some(lines) => timeout(STALL, send_lines(sink, lines.into())).await,
-                None => return Ending::ours(CloseCode::Away, "this end is going away"),
+                None => return Ending::ours(CloseCode::Away, leaving),
             },
         };
         match sent {
