@@ -24,7 +24,9 @@ pub(crate) struct Metadata {
 impl Mount {
     pub(crate) fn new(given: &str) -> Result<Self, String> {
         let path = format!("/{}", given.trim().trim_matches('/'));
-        let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c));
+        let is_plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c))
+// A client would resolve these before it sent the path.
+&& path.split('/').all(|segment| !matches!(segment, "." | ".."));
         if given.trim().is_empty() || path == HEALTH || !is_plain {
             return Err(format!("the mount path must be a plain path such as /acp, and not {HEALTH}"));
         }
