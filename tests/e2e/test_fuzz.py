@@ -9,15 +9,20 @@ import json
 import os
 import re
 import shutil
+import signal
 
 import pytest
 
 from harness import reject
 from harness.controls import entry
+from harness.driver import eventually
+from harness.fake_remote import FakeRemote
 from harness.models import Reasoning, ToolCall, Usage
 from harness.models.requests import Rejected
 from harness.mutation import Mutator
+from harness.process import AgentProcess
 from harness.releases import FIXTURES
+from harness.remote import bearer
 
 CASES = int(os.environ.get("ACPKIT_FUZZ_CASES", 10))
 SEED = os.environ.get("ACPKIT_FUZZ_SEED", "0")
@@ -58,17 +63,22 @@ def settle(client, turn):
     client.wait_for(lambda: turn.done, "the end of the turn")
 
 
-def assert_sound(session, cli):
+def assert_sound(session, cli, host=None):
     """The process is whole, and so is all that it has stored."""
-    assert "panicked" not in session.client.stderr
+    assert "panicked" not in (host or session.client).stderr
     cli("audit", "verify", session.id)
     session.call("session/close").wait()
     session.client.load_session(session.id)
 
 
-def test_every_request_gets_one_answer(agent, cli, model, workspace, mutate):
+@pytest.mark.parametrize("way", ["stdio", "socket", "mirror"])
+def test_every_request_gets_one_answer(agent, remotes, cli, model, workspace, mutate, way):
     model.always("Done.")
-    client = agent("coder", "--no-mcp", model=model)
+    if way == "stdio":
+        client = host = agent("coder", "--no-mcp", model=model)
+    else:
+        host = remotes.serve("coder", "--no-mcp", model=model)
+        client = host.connect() if way == "socket" else remotes.mirror(host)
     session = client.new_session()
     own, place = {"sessionId": session.id}, {"cwd": str(workspace), "mcpServers": [], "additionalDirectories": []}
     embedded = {"type": "resource", "resource": {"uri": "notes:a", "text": "Notes", "mimeType": "text/plain"}}
@@ -89,10 +99,11 @@ def test_every_request_gets_one_answer(agent, cli, model, workspace, mutate):
         return method, mutate.value(params), mutate.data(json.dumps({"method": method, "params": params}).encode())
 
     for method, params, noise in cases(make, CASES * 5):
-        client.write_raw(noise + b"\n")
+        # A WebSocket has to close on text that is not UTF-8.
+        client.write_raw((noise.decode(errors="replace").encode() if way == "socket" else noise) + b"\n")
         settle(client, client.call(method, params))
     assert client.load_session(session.id).prompt("Hi").text == "Done."
-    assert_sound(client.load_session(session.id), cli)
+    assert_sound(client.load_session(session.id), cli, host)
 
 
 def test_no_stream_spoils_a_session(agent, cli, each_model, mutate):
@@ -290,3 +301,106 @@ def test_a_component_with_changed_assets_is_run_or_named(attempt, machine, mutat
         output = attempt("inspect", "agent.wasm")
         assert output.status == 0 or "agent.wasm" in output.stderr, output
         shutil.rmtree(cache, ignore_errors=True)
+
+
+def test_a_mirror_outlasts_a_servers_nonsense_and_passes_on_only_what_it_may(remotes, machine, mutate):
+    remote, shown = FakeRemote({"remote_cwd": "/srv"}), []
+    remotes.cleanup.callback(remote.close)
+    command = machine.command("run", "--addr", remote.url)
+    # The usual client would object to what the mirror has no need to understand.
+    mirror = AgentProcess(command, machine.environment(), machine.home, machine.scratch("stderr"))
+    mirror.listen(shown.append, lambda: None)
+    remotes.cleanup.callback(mirror.close_stdin)
+    results = {
+        "initialize": {"authMethods": [{"id": "a", "_meta": {"terminal-auth": {}}}], "agentCapabilities": {"a": {}}},
+        "session/new": {"sessionId": "a"},
+    }
+    messages = [
+        {"id": 1, "method": "session/request_permission", "params": {"sessionId": "a", "options": []}},
+        {"id": "b", "method": "fs/read_text_file", "params": {"path": "/a"}},
+        {"method": "$/cancel_request", "params": {"requestId": 1}},
+        {"method": "session/update", "params": {"sessionId": "a", "update": {}}},
+        {"id": 2, "error": {"code": -32603, "message": "a"}},
+    ]
+
+    def ask(method, result):
+        remote.results[method], name = lambda _: result, f"request-{len(shown)}"
+        mirror.write(json.dumps({"jsonrpc": "2.0", "id": name, "method": method, "params": {}}).encode() + b"\n")
+        eventually(lambda: shown and name.encode() in shown[-1], f"the reply to {method}")
+
+    def make():
+        method, message = mutate.random.choice(list(results)), mutate.random.choice(messages)
+        noise = [json.dumps(message), json.dumps(mutate.value(message)), mutate.text(json.dumps(message))]
+        return noise, method, mutate.value(results[method])
+
+    ask("initialize", results["initialize"])
+    for noise, method, result in cases(make, CASES * 3):
+        for text in noise:
+            remote.connections[-1].send(text)
+        ask(method, result)
+    mirror.close_stdin()
+    assert (mirror.wait(), len(remote.connections)) == (0, 1) and "panicked" not in mirror.stderr
+    methods = {json.loads(line).get("method") for line in shown}
+    assert methods <= {None, "session/request_permission", "session/update", "$/cancel_request"}
+
+
+def argument(mutate, text):
+    return mutate.text(text).replace("\0", "")
+
+
+def server_or_refusal(remotes, *flags):
+    try:
+        return remotes.serve("coder", *flags), ""
+    except AssertionError as failure:
+        assert "\nerror: " in str(failure) and "panicked" not in str(failure)
+        return None, str(failure)
+
+
+def test_a_tokens_file_is_used_or_named_and_gives_no_token_away(remotes, machine, workspace, mutate):
+    tokens, file = {"red": "Zq7Xv-Kw9Jp", "blue-2": "Yh4Qz_Vx8Wk"}, machine.scratch("tokens.toml")
+    good = "# é\nred = \"{red}\"\n'blue-2' = '{blue-2}'\n".format_map(tokens).encode()
+    for content in itertools.chain([good], cases(lambda: mutate.data(good))):
+        file.write_bytes(content)
+        server, said = server_or_refusal(remotes, "--tokens", file)
+        if server:
+            for token in tokens.values():
+                folder = server.get("/acp", bearer(token)).json["remote_cwd"]
+                assert os.path.dirname(folder) == str(workspace) if folder else content != good
+            assert server.kill(signal.SIGTERM) == 0
+            said = server.stderr
+        assert server or (content != good and file.name in said)
+        assert not any(token in said for token in tokens.values())
+
+
+def test_a_mount_path_is_refused_or_reachable(remotes, machine, mutate):
+    good = "/team-1/v.2/acp"
+    for path in itertools.chain([good, "/a/../b", "/./b"], cases(lambda: argument(mutate, good))):
+        server, said = server_or_refusal(remotes, f"--mount-path={path}")
+        if server:
+            # The home folder is outside the root, so this needs the metadata too.
+            assert remotes.mirror(server).new_session(machine.home).id
+            assert server.kill(signal.SIGTERM) == 0
+        assert server or (path != good and "mount path" in said)
+
+
+def test_a_reference_is_refused_or_looked_for(attempt, dead_host, mutate):
+    # The registry stays as it is, so that no case reaches another machine.
+    for rest in cases(lambda: argument(mutate, f"team/a_b:1.0@sha256:{'ab' * 32}:agent")):
+        output = attempt("inspect", f"oci://{dead_host}/{rest}")
+        assert output.status != 0 and dead_host in output.stderr, output
+
+
+def test_a_postgres_url_is_used_or_refused_and_gives_no_password_away(attempt, postgres, mutate):
+    # The address stays as it is, so that no case reaches another machine.
+    credentials, address = postgres.new_store().removeprefix("postgres://").removesuffix("/postgres").split("@")
+    user, password = credentials.split(":")
+    good = [user, password, "postgres?sslmode=disable&application_name=a%20b&options=-cwork_mem%3D4MB"]
+
+    def make():
+        place = mutate.random.randrange(len(good))
+        return [argument(mutate, part) if index == place else part for index, part in enumerate(good)]
+
+    for parts in itertools.chain([good], cases(make)):
+        output = attempt("sessions", "list", "--store", "postgres://{1}:{2}@{0}/{3}".format(address, *parts))
+        assert output.status == 0 or (parts != good and "PostgreSQL" in output.stderr), output
+        assert password[:8] not in output.stderr and password[-8:] not in output.stderr
