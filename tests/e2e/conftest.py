@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests."""
 
 import contextlib
+import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pytest
 
 from harness.client import Client
 from harness.components import Components
+from harness.driver import Driver
 from harness.graphs import Graphs
 from harness.machine import Argument, Machine, Output
 from harness.mcp_site import McpSite
@@ -18,7 +20,6 @@ from harness.puppet import Puppets, requesting
 from harness.real_clients import RealClients, Run, SdkRun
 from harness.remote import Remotes
 from harness.sites import Site, Sites
-from harness.tool_user import ToolUser
 
 
 @pytest.fixture(scope="session")
@@ -131,18 +132,26 @@ def each_model(request: pytest.FixtureRequest, mock_of: Callable[..., MockModel]
 
 
 @pytest.fixture
-def tool_user(agent: Callable[..., Client], model: OpenAiChat) -> Callable[..., ToolUser]:
+def tool_user(agent: Callable[..., Client], model: OpenAiChat) -> Callable[..., Driver]:
     """`tool_user(*flags, **client_options)` is a session of `coder` whose model calls the tools that it is told to."""
 
-    def open_session(*flags: Argument, folder: Path | None = None, **options: Any) -> ToolUser:
-        return ToolUser(agent("coder", *flags, model=model, **options).new_session(folder), model)
+    def open_session(*flags: Argument, folder: Path | None = None, **options: Any) -> Driver:
+        return Driver(agent("coder", *flags, model=model, **options), model, cwd=folder)
 
     return open_session
 
 
 @pytest.fixture
+def dead_host() -> Iterator[str]:
+    """A loopback `ADDRESS:PORT` where nothing listens, and which nothing else can take."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
 def mcp_site() -> Iterator[McpSite]:
-    with contextlib.closing(McpSite()) as site:
+    with McpSite() as site:
         yield site
 
 

@@ -45,7 +45,7 @@ def test_an_env_file_counts_only_when_named_and_then_wins(cli, machine, model):
 def test_the_file_tools_refuse_the_env_file(tool_user, machine, workspace):
     machine.write({"named": "A=1", "other": "A=1"})
     use = tool_user("--approve", "all", "--env-file", workspace / "named")
-    assert [use("read_file", file_path=name).ok for name in ("named", "other")] == [False, True]
+    assert [use.call("read_file", file_path=name).ok for name in ("named", "other")] == [False, True]
 
 
 def test_a_mistake_in_an_env_file_is_placed_but_not_quoted(cli, machine):

@@ -1,20 +1,21 @@
 """The same scenarios against a guest in each language. tests/guests/conformance/README.md specifies the guests."""
 
+import contextlib
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness import RpcError, accept, allow, decline, in_order
 from harness.connection import WAIT_SECONDS
+from harness.driver import eventually
+from harness.loopback import Exchange, LoopbackServer
 from harness.models import Reasoning, ToolCall
 
 GUESTS = {"rust": "conformance", "python": "conformance-python", "ts": "conformance-ts"}
 # A manifest names its hosts, so the port cannot be left to chance.
-SERVER = ("127.0.0.1", 18472)
-HOST = "{}:{}".format(*SERVER)
+PORT = 18472
+HOST = f"127.0.0.1:{PORT}"
 PICTURE = "data:image/png;base64,AQID"
 
 
@@ -197,37 +198,28 @@ def test_clock_is_real_and_random_numbers_differ(start):
         assert before - 1 < milliseconds / 1000 < time.time() + 1
 
 
-class Echo(BaseHTTPRequestHandler):
+class Echo(Exchange):
     def do_POST(self):
         self.server.seen = (self.headers["x-plain"], self.headers["authorization"])
-        self.answer(201, {"x-reply": "pong"}, self.rfile.read(int(self.headers["content-length"])))
+        self.answer(201, self.read_body(), {"x-reply": "pong"})
 
     def do_GET(self):
-        self.answer(*((302, {"location": "/here"}) if self.path == "/moved" else (200, {})))
-
-    def answer(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in (headers | {"content-length": str(len(body))}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+        if self.path == "/moved":
+            self.answer(302, headers={"location": "/here"})
+        else:
+            self.answer(200)
 
 
 @pytest.fixture
 def server(guest):
     """Waits for the port, which the test of another language may hold."""
-    deadline = time.monotonic() + 3 * WAIT_SECONDS
-    while True:
-        try:
-            server = HTTPServer(SERVER, Echo)
-            break
-        except OSError:
-            assert time.monotonic() < deadline, f"{HOST} is in use"
-            time.sleep(0.1)
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def listen():
+        with contextlib.suppress(OSError):
+            return LoopbackServer(Echo, PORT)
+
+    with eventually(listen, f"{HOST} was free", 3 * WAIT_SECONDS) as server:
         yield server
-        server.shutdown()
 
 
 def test_http_with_a_secret_and_a_redirect(start, cli, machine, server):

@@ -380,8 +380,8 @@ def test_a_refusal_says_how_to_log_in(lasting, docker, cli, calculator, name, lo
 def test_agents_cannot_read_dockers_credentials(tool_user, machine, workspace):
     machine.write({"docker/config.json": json.dumps({"auths": {"127.0.0.1:1": {"auth": basic()}}}), "other.json": "{}"})
     use = tool_user("--approve", "all", env={"DOCKER_CONFIG": str(workspace / "docker")})
-    assert not use("read_file", file_path="docker/config.json").ok
-    assert use("read_file", file_path="other.json").ok
+    assert not use.call("read_file", file_path="docker/config.json").ok
+    assert use.call("read_file", file_path="other.json").ok
 
 
 def test_other_hosts_need_a_trusted_certificate(push, cli, calculator, registry, tmp_path_factory):

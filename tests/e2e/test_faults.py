@@ -140,11 +140,11 @@ def test_a_write_to_a_full_disk_leaves_the_file_as_it_was(workspace_disk, tool_u
     file.write_text("old")
     use = tool_user("--approve", "edits")
     with workspace_disk.full(spare_kib=8):
-        failed = use("write_file", file_path="a.txt", content="new\n" * 5000)
+        failed = use.call("write_file", file_path="a.txt", content="new\n" * 5000)
     assert not failed.ok
     assert (os.listdir(workspace_disk.path), file.read_text()) == (["a.txt"], "old")
     assert_says(failed.text, "a.txt", "No space left", "free some space")
-    assert use("write_file", file_path="a.txt", content="new\n" * 5000).ok
+    assert use.call("write_file", file_path="a.txt", content="new\n" * 5000).ok
 
 
 def test_an_export_to_a_full_disk_leaves_the_last_one_as_it_was(workspace_disk, stored, cli):

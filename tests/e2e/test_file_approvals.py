@@ -40,7 +40,7 @@ def fate(use):
 def test_the_table_holds_at_each_level(tool_user, machine, column, flags):
     machine.write(FILES | {"../outside.txt": "x"})
     use = tool_user(*flags, permission=allow)
-    found = [(tool, arguments, fate(use(tool, **arguments))) for tool, arguments, *_ in TABLE]
+    found = [(tool, arguments, fate(use.call(tool, **arguments))) for tool, arguments, *_ in TABLE]
     assert found == [(tool, arguments, fates[column]) for tool, arguments, *fates in TABLE]
 
 
@@ -48,19 +48,19 @@ def test_the_table_holds_at_each_level(tool_user, machine, column, flags):
 def test_reading_in_the_home_folder_asks_and_its_credentials_are_denied(tool_user, machine, level, expected):
     machine.write({"../home/notes.txt": "x", "../home/.ssh/config": "x"})
     use = tool_user("--approve", level, folder=machine.home, permission=allow)
-    assert fate(use("read_file", file_path="notes.txt")) == expected
-    denied = use("read_file", file_path=".ssh/config")
+    assert fate(use.call("read_file", file_path="notes.txt")) == expected
+    denied = use.call("read_file", file_path=".ssh/config")
     assert (denied.ok, denied.asked) == (False, False)
 
 
 def test_acpkits_own_files_are_denied_even_inside_the_workspace(tool_user, machine, workspace):
     machine.write({"a.txt": "approve", "own/config.toml": 'approve = "all"\n'})
     use = tool_user(env={"ACPKIT_HOME": str(workspace / "own")})
-    assert use("grep", pattern="approve").text == "a.txt"
-    assert use("ls").text == "a.txt"
-    assert not use("read_file", file_path="own/config.toml").ok
-    assert not use("write_file", file_path="own/policy.toml", content="").ok
-    assert not use("delete", file_path="own").ok
+    assert use.call("grep", pattern="approve").text == "a.txt"
+    assert use.call("ls").text == "a.txt"
+    assert not use.call("read_file", file_path="own/config.toml").ok
+    assert not use.call("write_file", file_path="own/policy.toml", content="").ok
+    assert not use.call("delete", file_path="own").ok
 
 
 def test_an_agent_must_always_ask_to_write_its_own_component(agent, component, workspace):
@@ -84,7 +84,7 @@ def test_each_card_has_a_kind_a_title_a_location_and_its_arguments(tool_user, ma
         ("write_file", file | {"content": "x"}, "edit", "Write `src/a.txt`", {"path": "src/a.txt", "line": 1}),
         ("delete", file, "delete", "Delete `src/a.txt`", {"path": "src/a.txt", "line": 1}),
     ]:
-        card = use(tool, **arguments).card
+        card = use.call(tool, **arguments).card
         assert (card.kind, card.title, card.status, card["rawInput"]) == (kind, title, "completed", arguments)
         assert card["locations"] == [location | {"path": str(workspace / location["path"])}]
 
@@ -100,7 +100,7 @@ def test_each_card_has_a_kind_a_title_a_location_and_its_arguments(tool_user, ma
 )
 def test_the_question_and_the_finished_card_carry_the_whole_files_diff(tool_user, machine, tool, arguments, old, new):
     machine.write(FILES)
-    done = tool_user(permission=allow)(tool, **arguments)
+    done = tool_user(permission=allow).call(tool, **arguments)
     [question] = done.turn.permissions
     diff = {"type": "diff", "path": str(machine.workspace / arguments["file_path"]), "oldText": old, "newText": new}
     assert question.diffs == done.card.diffs == [diff]
@@ -109,21 +109,21 @@ def test_the_question_and_the_finished_card_carry_the_whole_files_diff(tool_user
 
 def test_a_rejected_edit_changes_nothing_and_the_model_is_told(tool_user, machine, workspace):
     machine.write(FILES)
-    done = tool_user(permission=reject)("edit_file", **EDIT)
+    done = tool_user(permission=reject).call("edit_file", **EDIT)
     assert (done.card.status, "rejected" in done.text) == ("failed", True)
     assert (workspace / "a.txt").read_text() == FILES["a.txt"]
 
 
 def test_a_rejected_read_of_a_secret_reveals_nothing(tool_user, machine):
     machine.write(FILES)
-    done = tool_user(permission=reject)("read_file", file_path=".env")
+    done = tool_user(permission=reject).call("read_file", file_path=".env")
     assert "may hold secrets" in done.turn.permissions[0].title
     assert "hush" not in done.text + str(done.turn.messages)
 
 
 def test_an_edit_that_cannot_work_fails_without_a_question(tool_user, machine):
     machine.write(FILES)
-    done = tool_user()("edit_file", **EDIT | {"old_string": "absent"})
+    done = tool_user().call("edit_file", **EDIT | {"old_string": "absent"})
     assert (done.card.status, "not found" in done.card.text) == ("failed", True)
 
 
@@ -142,7 +142,7 @@ def test_a_file_that_changes_while_the_user_decides_is_left_alone(tool_user, mac
         allow(request)
 
     machine.write(FILES | {"folder/early.txt": ""})
-    done = tool_user(permission=change_and_allow)(tool, **arguments)
+    done = tool_user(permission=change_and_allow).call(tool, **arguments)
     assert (done.ok, "changed after" in done.text) == (False, True)
     assert (machine.workspace / changed).read_text().endswith("the user's own\n")
 
@@ -161,9 +161,9 @@ def test_answers_out_of_order_bind_to_their_own_calls(agent, model, workspace):
 
 def test_always_covers_ordinary_changes_in_its_own_session_only(tool_user):
     use = tool_user(permission=choose("allow_always"))
-    assert use("write_file", file_path="a", content="x").asked
-    assert not use("write_file", file_path="b", content="x").asked
+    assert use.call("write_file", file_path="a", content="x").asked
+    assert not use.call("write_file", file_path="b", content="x").asked
     use.session.client.on_permission(reject)
-    assert use("write_file", file_path=".git/hooks/pre-commit", content="x").asked
+    assert use.call("write_file", file_path=".git/hooks/pre-commit", content="x").asked
     use.session = use.session.client.new_session()
-    assert use("write_file", file_path="c", content="x").asked
+    assert use.call("write_file", file_path="c", content="x").asked

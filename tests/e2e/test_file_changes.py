@@ -33,7 +33,7 @@ def use(tool_user):
 )
 def test_an_edit_changes_only_its_span(use, machine, before, old, new, after):
     machine.write({"file": before})
-    assert use("edit_file", file_path="file", old_string=old, new_string=new).ok
+    assert use.call("edit_file", file_path="file", old_string=old, new_string=new).ok
     assert (machine.workspace / "file").read_bytes() == after
     assert os.listdir(machine.workspace) == ["file"]
 
@@ -52,7 +52,7 @@ def test_an_edit_changes_only_its_span(use, machine, before, old, new, after):
 )
 def test_an_edit_that_is_refused_says_why(use, machine, before, old, complaint):
     machine.write({"file": before})
-    done = use("edit_file", file_path="file", old_string=old, new_string="new")
+    done = use.call("edit_file", file_path="file", old_string=old, new_string="new")
     assert not done.ok
     assert complaint in done.text
     assert (machine.workspace / "file").read_bytes() == before
@@ -60,7 +60,10 @@ def test_an_edit_that_is_refused_says_why(use, machine, before, old, complaint):
 
 def test_replace_all_replaces_and_counts_each(use, machine):
     machine.write({"file": "a b a\na\n"})
-    assert "3 occurrences" in use("edit_file", file_path="file", old_string="a", new_string="aa", replace_all=True).text
+    assert (
+        "3 occurrences"
+        in use.call("edit_file", file_path="file", old_string="a", new_string="aa", replace_all=True).text
+    )
     assert (machine.workspace / "file").read_text() == "aa b aa\naa\n"
 
 
@@ -71,15 +74,15 @@ def test_replace_all_replaces_and_counts_each(use, machine):
 )
 def test_a_rewritten_file_keeps_its_style(use, machine, before, after):
     machine.write({"file": before})
-    assert use("write_file", file_path="file", content="a\nb\n").ok
+    assert use.call("write_file", file_path="file", content="a\nb\n").ok
     assert (machine.workspace / "file").read_bytes() == after
 
 
 def test_a_lossy_reading_is_not_written_back(use, machine):
     machine.write({"file": b"caf\xe9\nold\n"})
-    assert "not UTF-8" in use("write_file", file_path="file", content="caf\ufffd\nnew\n").text
+    assert "not UTF-8" in use.call("write_file", file_path="file", content="caf\ufffd\nnew\n").text
     assert (machine.workspace / "file").read_bytes() == b"caf\xe9\nold\n"
-    assert use("write_file", file_path="file", content="café\nnew\n").ok
+    assert use.call("write_file", file_path="file", content="café\nnew\n").ok
 
 
 @pytest.mark.parametrize("mode", [0o755, 0o600, 0o664], ids=oct)
@@ -87,28 +90,28 @@ def test_the_mode_survives(use, machine, mode):
     machine.write({"file": "a"})
     file = machine.workspace / "file"
     file.chmod(mode)
-    assert use("edit_file", file_path="file", old_string="a", new_string="b").ok
-    assert use("write_file", file_path="file", content="c").ok
+    assert use.call("edit_file", file_path="file", old_string="a", new_string="b").ok
+    assert use.call("write_file", file_path="file", content="c").ok
     assert stat.S_IMODE(file.stat().st_mode) == mode
 
 
 def test_a_read_only_file_is_not_replaced(use, machine):
     machine.write({"file": "a"})
     (machine.workspace / "file").chmod(0o444)
-    assert "read-only" in use("write_file", file_path="file", content="b").text
+    assert "read-only" in use.call("write_file", file_path="file", content="b").text
     assert {path.name: path.read_text() for path in machine.workspace.iterdir()} == {"file": "a"}
 
 
 def test_a_new_file_gets_its_folders_and_the_usual_mode(use, machine, workspace):
     machine.write({"usual": ""})
-    assert use("write_file", file_path="a/b/c.txt", content="").ok
+    assert use.call("write_file", file_path="a/b/c.txt", content="").ok
     assert (workspace / "a/b/c.txt").stat().st_mode == (workspace / "usual").stat().st_mode
 
 
 def test_an_edit_through_a_link_changes_the_target_and_keeps_the_link(use, machine, workspace):
     machine.write({"real/file": "a"})
     (workspace / "link").symlink_to("real/file")
-    done = use("edit_file", file_path="link", old_string="a", new_string="b")
+    done = use.call("edit_file", file_path="link", old_string="a", new_string="b")
     assert done.card.paths == [str(workspace / "real/file")]
     assert (workspace / "link").is_symlink()
     assert (workspace / "real/file").read_text() == "b"
@@ -119,7 +122,7 @@ def test_a_write_is_one_stroke_so_hard_links_and_open_readers_keep_the_old_conte
     other = machine.scratch("hard-link")
     other.hardlink_to(workspace / "file")
     with (workspace / "file").open() as reader:
-        assert use("write_file", file_path="file", content="new").ok
+        assert use.call("write_file", file_path="file", content="new").ok
         assert reader.read() == "old"
     assert ((workspace / "file").read_text(), other.read_text()) == ("new", "old")
 
@@ -129,7 +132,7 @@ def test_calls_on_one_file_in_one_reply_happen_in_order(use, machine):
         ToolCall("edit_file", {"file_path": "f", "old_string": str(n), "new_string": str(n + 1)}) for n in range(8)
     ]
     create, read = ToolCall("write_file", {"file_path": "f", "content": "0"}), ToolCall("read_file", {"file_path": "f"})
-    done = use.at_once(create, *steps, read)
+    done = use.each(create, *steps, read)
     assert [it.ok for it in done] == [True] * 10
     assert done[-1].text.endswith("\n8\n")
 
@@ -140,7 +143,7 @@ def test_delete_takes_a_file_a_folder_or_a_link_but_never_what_a_link_names(use,
     (workspace / "broken").symlink_to("nowhere")
     (workspace / "folder/out").symlink_to("../../outside")
     for name in ("file", "folder", "link", "broken"):
-        assert use("delete", file_path=name).ok
+        assert use.call("delete", file_path=name).ok
     assert sorted(str(path.relative_to(workspace)) for path in workspace.rglob("*")) == ["kept", "kept/file"]
     assert (workspace / "../outside/file").exists()
 
@@ -158,7 +161,7 @@ def test_a_path_of_the_wrong_kind_is_explained(use, machine, workspace):
         ("read_file", {"file_path": "folder"}, "is a folder"),
         ("ls", {"path": "folder/file"}, "not a folder"),
     ]:
-        done = use(tool, **arguments)
+        done = use.call(tool, **arguments)
         assert (done.ok, complaint in done.text) == (False, True), done.text
 
 
@@ -173,7 +176,7 @@ def test_a_path_of_the_wrong_kind_is_explained(use, machine, workspace):
     ],
 )
 def test_a_malformed_call_fails_its_card_and_tells_the_model(use, workspace, call, complaint):
-    [done] = use.at_once(call)
+    [done] = use.each(call)
     assert not done.ok
     assert complaint in done.text
     assert os.listdir(workspace) == []
@@ -182,7 +185,7 @@ def test_a_malformed_call_fails_its_card_and_tells_the_model(use, workspace, cal
 def test_a_change_to_a_large_file_shows_only_its_surroundings(use, machine, workspace):
     filler = "filler filler filler\n" * 100_000
     machine.write({"large": filler + "key\n" + filler})
-    done = use("edit_file", file_path="large", old_string="key", new_string="lock")
+    done = use.call("edit_file", file_path="large", old_string="key", new_string="lock")
     [diff] = done.card.diffs
     assert ("key" in diff["oldText"], "lock" in diff["newText"], len(diff["newText"]) < 1000) == (True, True, True)
     assert done.card["locations"][0]["line"] == 100_001
@@ -191,7 +194,7 @@ def test_a_change_to_a_large_file_shows_only_its_surroundings(use, machine, work
 
 def test_the_diff_of_a_large_deleted_file_is_cut_and_says_so(use, machine):
     machine.write({"large": "filler filler filler\n" * 100_000})
-    done = use("delete", file_path="large")
+    done = use.call("delete", file_path="large")
     assert done.ok
     assert len(done.card.diffs[0]["oldText"]) <= 1 << 20
     assert "not shown" in done.card.text
@@ -200,9 +203,9 @@ def test_the_diff_of_a_large_deleted_file_is_cut_and_says_so(use, machine):
 def test_a_file_past_the_size_limit_can_be_deleted_but_not_edited(use, workspace):
     with (workspace / "huge").open("wb") as file:
         file.truncate(300 << 20)
-    refusal = use("edit_file", file_path="huge", old_string="a", new_string="b")
+    refusal = use.call("edit_file", file_path="huge", old_string="a", new_string="b")
     assert (refusal.ok, "256 MiB" in refusal.text) == (False, True), refusal.text
-    assert use("delete", file_path="huge").ok
+    assert use.call("delete", file_path="huge").ok
     assert os.listdir(workspace) == []
 
 

@@ -19,11 +19,11 @@ def use(tool_user):
 
 def test_a_file_is_read_in_pages(use, machine):
     machine.write({"file": "".join(f"line {number}\n" for number in range(1, 251))})
-    first = use("read_file", file_path="file").text.splitlines()
+    first = use.call("read_file", file_path="file").text.splitlines()
     assert (first[0], first[-1]) == ("@@ lines 1-100 of 250 | next offset 100 @@", "line 100")
-    last = use("read_file", file_path="file", offset=248, limit=5).text
+    last = use.call("read_file", file_path="file", offset=248, limit=5).text
     assert last == "@@ lines 249-250 of 250 @@\nline 249\nline 250\n"
-    assert use("read_file", file_path="file", offset=2**62).text == "No lines there: the file has 250."
+    assert use.call("read_file", file_path="file", offset=2**62).text == "No lines there: the file has 250."
 
 
 @pytest.mark.parametrize(
@@ -41,28 +41,30 @@ def test_a_file_is_read_in_pages(use, machine):
 )
 def test_a_messy_file_is_shown_as_text_or_explained(use, machine, content, shown):
     machine.write({"file": content})
-    assert use("read_file", file_path="file").text.endswith(shown)
+    assert use.call("read_file", file_path="file").text.endswith(shown)
 
 
 def test_an_image_is_attached(use, machine, model):
     machine.write({"picture": b"\x89PNG\r\n\x1a\n\0\0"})
-    assert "image/png" in use("read_file", file_path="picture").text
+    assert "image/png" in use.call("read_file", file_path="picture").text
     assert "data:image/png;base64,iVBORw0KGgoAAA==" in str(model.requests[-1].messages)
 
 
 def test_long_lines_and_long_pages_are_cut(use, machine):
     machine.write({"line": "x" * 5_000_000 + "\nnext\n", "page": ("y" * 999 + "\n") * 1000})
-    line = use("read_file", file_path="line").text
+    line = use.call("read_file", file_path="line").text
     assert (len(line) < 6000, line.endswith("more bytes on this line]\nnext\n")) == (True, True)
-    assert use("read_file", file_path="page", limit=10**9).text.startswith("@@ lines 1-60 of 1000 | next offset 60 ")
-    assert len(use("grep", pattern="x", output_mode="content").text) < 600
+    assert use.call("read_file", file_path="page", limit=10**9).text.startswith(
+        "@@ lines 1-60 of 1000 | next offset 60 "
+    )
+    assert len(use.call("grep", pattern="x", output_mode="content").text) < 600
 
 
 def test_a_file_of_many_gigabytes_is_read_without_loading_it(use, workspace):
     with (workspace / "huge").open("wb") as file:
         file.write(b"line\n" * 100_000)
         file.truncate(8 << 30)
-    assert use("read_file", file_path="huge", limit=1).text == "@@ lines 1-1 of many | next offset 1 @@\nline\n"
+    assert use.call("read_file", file_path="huge", limit=1).text == "@@ lines 1-1 of many | next offset 1 @@\nline\n"
     assert use.session.client.process.resident_bytes() < 1 << 30
     (workspace / "huge").unlink()
 
@@ -70,10 +72,10 @@ def test_a_file_of_many_gigabytes_is_read_without_loading_it(use, workspace):
 def test_ls_lists_one_folder_by_name(use, machine, workspace):
     machine.write(PROJECT)
     (workspace / "empty").mkdir()
-    assert use("ls").text.splitlines() == [".hidden/", "README.md", "empty/", "src/"]
-    assert use("ls", path=str(workspace / "src")).text.splitlines() == ["src/deep/", "src/main.rs"]
-    assert use("ls", path="empty").text == "No files."
-    assert "does not exist" in use("ls", path="absent").text
+    assert use.call("ls").text.splitlines() == [".hidden/", "README.md", "empty/", "src/"]
+    assert use.call("ls", path=str(workspace / "src")).text.splitlines() == ["src/deep/", "src/main.rs"]
+    assert use.call("ls", path="empty").text == "No files."
+    assert "does not exist" in use.call("ls", path="absent").text
 
 
 def test_glob_matches_names_at_any_depth_and_paths_from_its_start(use, machine, workspace):
@@ -87,8 +89,8 @@ def test_glob_matches_names_at_any_depth_and_paths_from_its_start(use, machine, 
         ({"pattern": f"{workspace}/src/*.rs"}, ["src/main.rs"]),
         ({"pattern": "*.py"}, ["No files."]),
     ]:
-        assert use("glob", **arguments).text.splitlines() == found, arguments
-    assert not use("glob", pattern="[").ok
+        assert use.call("glob", **arguments).text.splitlines() == found, arguments
+    assert not use.call("glob", pattern="[").ok
 
 
 def test_grep_finds_literal_text_in_three_modes(use, machine):
@@ -103,8 +105,8 @@ def test_grep_finds_literal_text_in_three_modes(use, machine):
         ({"pattern": "needle", "max_count": 1}, ["README.md", "[Only the first 1 are shown. Narrow the search.]"]),
         ({"pattern": "n.edle"}, ["No matches."]),
     ]:
-        assert use("grep", **arguments).text.splitlines() == found, arguments
-    assert not use("grep", pattern="").ok
+        assert use.call("grep", **arguments).text.splitlines() == found, arguments
+    assert not use.call("grep", pattern="").ok
 
 
 def test_searches_respect_gitignore(use, machine):
@@ -117,22 +119,22 @@ def test_searches_respect_gitignore(use, machine):
         ".ignore": "extra.c",
     }
     machine.write(dict.fromkeys(kept + ignored, "needle") | rules)
-    assert use("grep", pattern="needle").text.splitlines() == kept
-    assert use("glob", pattern="*.{c,log}").text.splitlines() == kept
-    assert use("grep", pattern="needle", path="sub").text.splitlines() == kept[2:]
-    assert use("grep", pattern="needle", path="build").text == "build/x.c"
-    assert use("read_file", file_path="a.log").ok
+    assert use.call("grep", pattern="needle").text.splitlines() == kept
+    assert use.call("glob", pattern="*.{c,log}").text.splitlines() == kept
+    assert use.call("grep", pattern="needle", path="sub").text.splitlines() == kept[2:]
+    assert use.call("grep", pattern="needle", path="build").text == "build/x.c"
+    assert use.call("read_file", file_path="a.log").ok
 
 
 def test_a_workspace_within_a_repository_takes_its_ignore_rules(tool_user, machine, workspace):
     machine.write({".git/HEAD": "", ".gitignore": "*.log", "sub/a.log": "", "sub/a.c": ""})
-    assert tool_user(folder=workspace / "sub")("glob", pattern="*").text == "a.c"
+    assert tool_user(folder=workspace / "sub").call("glob", pattern="*").text == "a.c"
 
 
 def test_grep_skips_secret_like_files_and_says_so(use, machine):
     secret = [".env", "conf/.env.local", "id_rsa", "tls.key"]
     machine.write(dict.fromkeys(secret, "TOKEN=hush") | {".env.example": "TOKEN="})
-    result = use("grep", pattern="TOKEN", output_mode="content").text
+    result = use.call("grep", pattern="TOKEN", output_mode="content").text
     assert result.startswith(".env.example:1: TOKEN=\n")
     assert "hush" not in result
     assert all(f"`{name}`" in result for name in secret)
@@ -143,11 +145,11 @@ def test_searches_pass_over_links_loops_and_pipes(use, machine, workspace):
     for name, target in {"loop": ".", "out": "../outside", "out-file": "../outside/file"}.items():
         (workspace / name).symlink_to(target)
     os.mkfifo(workspace / "pipe")
-    assert use("grep", pattern="needle").text == "file"
-    assert use("glob", pattern="**/*").text == "file"
+    assert use.call("grep", pattern="needle").text == "file"
+    assert use.call("glob", pattern="**/*").text == "file"
 
 
 def test_a_long_listing_is_cut_and_says_so(use, machine):
     machine.write({f"{number:04}": "" for number in range(1100)})
-    for done in (use("ls"), use("glob", pattern="*")):
+    for done in (use.call("ls"), use.call("glob", pattern="*")):
         assert done.text.splitlines()[-2:] == ["0999", "[Only the first 1000 are shown. Narrow the search.]"]

@@ -17,10 +17,10 @@ def use(tool_user):
 def test_each_form_is_read_searched_and_edited_or_refused(use, machine, workspace):
     for form, save in FORMS.items():
         machine.write({"file": save(TEXT)})
-        assert use("read_file", file_path="file").text.split("@@")[-1].split() == TEXT.split(), form
-        found = use("grep", pattern="première", output_mode="content").text
+        assert use.call("read_file", file_path="file").text.split("@@")[-1].split() == TEXT.split(), form
+        found = use.call("grep", pattern="première", output_mode="content").text
         assert found.split(": ")[1].rstrip() == "première ligne", form
-        edit = use("edit_file", file_path="file", old_string="clé = 日本語", new_string="clé = 한국어")
+        edit = use.call("edit_file", file_path="file", old_string="clé = 日本語", new_string="clé = 한국어")
         refused = "UTF-16" in form
         assert (not edit.ok, "UTF-16" in edit.text) == (refused, refused), form
         assert (workspace / "file").read_bytes() == save(TEXT if refused else TEXT.replace("日本語", "한국어")), form
@@ -41,7 +41,7 @@ def test_a_mention_gives_the_same_lines_in_each_form(agent, machine, model, work
 def test_grep_finds_accents_in_either_encoding(use, machine):
     machine.write({"composed": "un café\n", "decomposed": decomposed("un café\n"), "other": "un cafè\n"})
     for pattern in ("café", decomposed("café")):
-        assert use("grep", pattern=pattern).text.splitlines() == ["composed", "decomposed"]
+        assert use.call("grep", pattern=pattern).text.splitlines() == ["composed", "decomposed"]
 
 
 @pytest.mark.parametrize(
@@ -57,14 +57,14 @@ def test_grep_finds_accents_in_either_encoding(use, machine):
 )
 def test_an_edit_that_misses_by_something_invisible_says_what(use, machine, workspace, content, old, cause):
     machine.write({"file": content})
-    assert cause in use("edit_file", file_path="file", old_string=old, new_string="new").text
+    assert cause in use.call("edit_file", file_path="file", old_string=old, new_string="new").text
     assert (workspace / "file").read_bytes() == content.encode()
 
 
 def test_an_edit_leaves_the_encoding_of_other_accents_alone(use, machine, workspace):
     mixed = "é " + decomposed("é") + "\n"
     machine.write({"file": mixed + "key\n"})
-    assert use("edit_file", file_path="file", old_string="key", new_string=decomposed("ü")).ok
+    assert use.call("edit_file", file_path="file", old_string="key", new_string=decomposed("ü")).ok
     assert (workspace / "file").read_text() == mixed + decomposed("ü\n")
 
 
@@ -74,14 +74,16 @@ def test_names_in_any_script_work_in_a_workspace_with_such_a_name(tool_user, wor
     use = tool_user("--approve", "all", folder=root)
     for name in [decomposed("été"), "한글 문서", "ملف جديد", "🙂\u200d↔", "a\u00a0b", " padded "]:
         path = f"{name}/{name}.txt"
-        assert use("write_file", file_path=path, content="saved").card.paths == [str(root / path)]
-        assert use("ls").text == f"{name}/"
-        assert use("glob", pattern=f"**/{name}.*").text == use("grep", pattern="saved", path=name).text == path
-        assert "saved" in use("execute", command=f"cat '{root / path}'").text
-        assert use("delete", file_path=name).ok
+        assert use.call("write_file", file_path=path, content="saved").card.paths == [str(root / path)]
+        assert use.call("ls").text == f"{name}/"
+        assert (
+            use.call("glob", pattern=f"**/{name}.*").text == use.call("grep", pattern="saved", path=name).text == path
+        )
+        assert "saved" in use.call("execute", command=f"cat '{root / path}'").text
+        assert use.call("delete", file_path=name).ok
         assert os.listdir(root) == []
 
 
 def test_a_gitignore_from_windows_applies(use, machine):
     machine.write({".gitignore": "\ufeffété/\r\nmy notes.txt  \r\n", "été/a.txt": "", "my notes.txt": "", "b.txt": ""})
-    assert use("glob", pattern="*.txt").text == "b.txt"
+    assert use.call("glob", pattern="*.txt").text == "b.txt"

@@ -2,13 +2,13 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness import allow, hold, reject
 from harness.connection import WAIT_SECONDS
 from harness.graphs import END, START, append_line, graph, lines, node, router, single, subgraph
+from harness.loopback import Exchange, LoopbackServer
 from harness.models import HttpError, Stall
 
 
@@ -168,22 +168,15 @@ def test_retry_runs_a_failed_command_again(graphs):
 def test_retry_sends_a_request_that_was_refused_again(graphs, machine):
     statuses = [503, 200]
 
-    class Flaky(BaseHTTPRequestHandler):
+    class Flaky(Exchange):
         def do_GET(self):
-            self.send_response(statuses.pop(0))
-            self.end_headers()
-            self.wfile.write(b"served")
+            self.answer(statuses.pop(0), b"served")
 
-    with HTTPServer(("127.0.0.1", 0), Flaky) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        host = f"127.0.0.1:{server.server_port}"
-        (machine.acpkit_home / "config.toml").write_text(f'private_hosts = ["{host}"]')
-        graphs.component = graphs.rebuilt("127.0.0.1:10000", host)
-        session = graphs.open(single(["say", ["get", f"http://{host}/"]], attempts=2), permission=allow)
-        try:
-            assert session.prompt("go").text == "served"
-        finally:
-            server.shutdown()
+    with LoopbackServer(Flaky) as server:
+        (machine.acpkit_home / "config.toml").write_text(f'private_hosts = ["{server.host}"]')
+        graphs.component = graphs.rebuilt("127.0.0.1:10000", server.host)
+        session = graphs.open(single(["say", ["get", f"{server.url}/"]], attempts=2), permission=allow)
+        assert session.prompt("go").text == "served"
 
 
 def test_retry_gives_up_and_continue_tries_again(graphs, model):

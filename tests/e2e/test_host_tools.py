@@ -1,23 +1,17 @@
 """`write_todos`, `ask_user` and `fetch_url`."""
 
-import contextlib
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from harness import accept, allow, choose, decline, dismiss, in_order, reject
-from harness.driver import Driver, eventually
+from harness.driver import eventually
+from harness.loopback import Exchange, LoopbackServer
 from harness.models import ToolCall
 
 
-@pytest.fixture
-def coder(agent, model):
-    return lambda *flags, **options: Driver(agent("coder", *flags, model=model, **options), model)
-
-
-def test_todos_become_the_plan(coder):
-    driver = coder()
+def test_todos_become_the_plan(tool_user):
+    driver = tool_user()
     todos = [{"content": "Find it", "status": "in_progress"}, {"content": "Fix it", "priority": "high"}]
     expected = [
         {"content": "Find it", "status": "in_progress", "priority": "medium"},
@@ -27,8 +21,8 @@ def test_todos_become_the_plan(coder):
     assert driver.client.load_session(driver.session.id).replay.plans[-1] == expected
 
 
-def test_only_an_empty_list_clears_the_plan(coder):
-    driver = coder()
+def test_only_an_empty_list_clears_the_plan(tool_user):
+    driver = tool_user()
     driver.call("write_todos", todos=[{"content": "Find it"}])
     for arguments in ({"todos": [{"content": "a", "status": "doing"}]}, {"todos": "a"}, {"todo": []}, {}):
         outcome = driver.call("write_todos", **arguments)
@@ -37,8 +31,8 @@ def test_only_an_empty_list_clears_the_plan(coder):
     assert driver.call("write_todos", todos=[]).turn.plans == [[]]
 
 
-def test_a_question_is_a_form_where_the_editor_has_them(coder):
-    driver = coder(elicitation=in_order(accept(answer="Blue"), accept(answer="Green"), decline))
+def test_a_question_is_a_form_where_the_editor_has_them(tool_user):
+    driver = tool_user(elicitation=in_order(accept(answer="Blue"), accept(answer="Green"), decline))
     assert driver.call("ask_user", question="Which colour?").text == "Blue"
     assert driver.call("ask_user", question="Which colour?", choices=["Red", "Green"]).text == "Green"
     assert "declined" in driver.call("ask_user", question="Which colour?").text
@@ -48,8 +42,8 @@ def test_a_question_is_a_form_where_the_editor_has_them(coder):
 
 
 @pytest.mark.parametrize("options", [{}, {"elicitation": dismiss}], ids=["no-forms", "dismissed"])
-def test_otherwise_the_next_prompt_answers_even_after_a_restart(coder, agent, model, options):
-    driver = coder(**options)
+def test_otherwise_the_next_prompt_answers_even_after_a_restart(tool_user, agent, model, options):
+    driver = tool_user(**options)
     asked = driver.start(ToolCall("ask_user", {"question": "Which colour?", "choices": ["Red", "Green"]})).wait()
     assert "Which colour?" in asked.text and "`Green`" in asked.text
     driver.client.close()
@@ -57,8 +51,8 @@ def test_otherwise_the_next_prompt_answers_even_after_a_restart(coder, agent, mo
     assert model.requests[-1].tool_results == ["Green"]
 
 
-def test_the_user_can_answer_with_something_that_was_not_a_choice(coder, model):
-    driver = coder()
+def test_the_user_can_answer_with_something_that_was_not_a_choice(tool_user, model):
+    driver = tool_user()
     driver.start(ToolCall("ask_user", {"question": "Which colour?", "choices": ["Red", "Green"]})).wait()
     assert driver.session.prompt("Neither: leave it unpainted.").text == "Done."
     assert "leave it unpainted" in str(model.requests[-1].messages)
@@ -75,19 +69,16 @@ PAGES = {
 }
 
 
-class PageServer(ThreadingHTTPServer):
+class PageServer(LoopbackServer):
     """Serves `PAGES`. `/to/URL` redirects, `/loop` does so for ever, and `/stall` waits for the client to leave."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), PageHandler)
-        self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.host}"
+        super().__init__(PageHandler)
         self.visits = []
         self.abandoned = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
 
-class PageHandler(BaseHTTPRequestHandler):
+class PageHandler(Exchange):
     def do_GET(self):
         self.server.visits.append(self.path)
         if self.path == "/stall":
@@ -95,16 +86,8 @@ class PageHandler(BaseHTTPRequestHandler):
             self.server.abandoned.set()
             return
         status, kind, body = PAGES.get(self.path, (302, "text/plain", b""))
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        if status == 302:
-            self.send_header("Location", self.path.removeprefix("/to/"))
-        self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
+        onward = {"Location": self.path.removeprefix("/to/")} if status == 302 else {}
+        self.answer(status, body, {"Content-Type": kind} | onward)
 
 
 @pytest.fixture
@@ -114,12 +97,11 @@ def servers(machine):
     (machine.acpkit_home / "config.toml").write_text(f"private_hosts = {[server.host for server in servers[:2]]}")
     yield servers
     for server in servers:
-        server.shutdown()
-        server.server_close()
+        server.close()
 
 
-def test_a_page_comes_back_as_text(coder, servers):
-    driver, url = coder("--approve", "all"), servers[0].url
+def test_a_page_comes_back_as_text(tool_user, servers):
+    driver, url = tool_user("--approve", "all"), servers[0].url
     page = driver.call("fetch_url", url=f"{url}/page")
     assert page.text.startswith(f"HTTP 200 from {url}/page")
     assert "Title" in page.text and "Fish & " in page.text and "/more" in page.text
@@ -139,9 +121,9 @@ def test_a_page_comes_back_as_text(coder, servers):
         assert outcome.turn.cards[0].status == status
 
 
-def test_a_fetch_asks_and_always_covers_one_host(coder, servers):
+def test_a_fetch_asks_and_always_covers_one_host(tool_user, servers):
     first, second, _ = servers
-    driver = coder(permission=in_order(reject, choose("allow_always"), reject, allow))
+    driver = tool_user(permission=in_order(reject, choose("allow_always"), reject, allow))
     refused = driver.call("fetch_url", url=f"{first.url}/page?q=1")
     assert f"GET {first.url}/page?q=1" in refused.turn.permissions[0].text
     assert refused.text.startswith("Denied")
@@ -155,19 +137,19 @@ def test_a_fetch_asks_and_always_covers_one_host(coder, servers):
     assert driver.call("fetch_url", url=onward).text.startswith(f"HTTP 200 from {second.url}/page")
 
 
-def test_a_private_host_that_the_user_did_not_list_is_refused(coder, servers, machine, workspace):
+def test_a_private_host_that_the_user_did_not_list_is_refused(tool_user, servers, machine, workspace):
     listed, _, unlisted = servers
     machine.write({"file": "PRIVATE"})
-    driver = coder("--approve", "all")
-    for url in (unlisted.url, f"http://localhost:{unlisted.server_port}", f"{listed.url}/to/{unlisted.url}"):
+    driver = tool_user("--approve", "all")
+    for url in (unlisted.url, f"http://localhost:{unlisted.port}", f"{listed.url}/to/{unlisted.url}"):
         assert "private_hosts" in driver.call("fetch_url", url=f"{url}/page").text
     assert not unlisted.visits
     assert "only http and https" in driver.call("fetch_url", url=f"file://{workspace}/file").text
     assert "cannot use the URL" in driver.call("fetch_url", url="not a url").text
 
 
-def test_cancel_ends_a_fetch(coder, servers):
-    driver, server = coder("--approve", "all"), servers[0]
+def test_cancel_ends_a_fetch(tool_user, servers):
+    driver, server = tool_user("--approve", "all"), servers[0]
     turn = driver.start(ToolCall("fetch_url", {"url": f"{server.url}/stall"}))
     eventually(lambda: server.visits, "the request arrived")
     driver.session.cancel()

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import socket
 import subprocess
 import sys
 
@@ -211,19 +210,17 @@ def test_a_repositorys_own_configuration_has_no_effect(coder, unruly, machine, w
     assert "own_fail" in coder("--mcp-config", ".mcp.json", cwd=workspace).request().tools
 
 
-def test_broken_servers_are_reported_and_hold_nothing_up(coder, unruly):
+def test_broken_servers_are_reported_and_hold_nothing_up(coder, unruly, dead_host):
     working, silent = unruly("one"), unruly("one")
     (silent.folder / "silent").touch()
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        servers = {
-            "working": working.entry,
-            "silent": silent.entry,
-            "missing": {"command": "no-such-program"},
-            "closed": {"type": "http", "url": f"http://127.0.0.1:{unused.getsockname()[1]}/mcp"},
-        }
-        driver = coder(editor=servers, settled=False)
-        eventually(lambda: listing(driver).count("; starting") == 1, "all but the silent server settled")
+    servers = {
+        "working": working.entry,
+        "silent": silent.entry,
+        "missing": {"command": "no-such-program"},
+        "closed": {"type": "http", "url": f"http://{dead_host}/mcp"},
+    }
+    driver = coder(editor=servers, settled=False)
+    eventually(lambda: listing(driver).count("; starting") == 1, "all but the silent server settled")
     outcome = driver.call("working_one")
     assert outcome.text == "called one"
     reports = {card.title: card.text for card in outcome.turn.cards if card.status == "failed"}

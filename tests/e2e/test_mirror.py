@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 
 import pytest
 
@@ -32,11 +31,8 @@ def fake(remotes):
 
 
 @pytest.fixture
-def dead_address():
-    """Nothing listens here, and nothing else can take the port."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"ws://127.0.0.1:{held.getsockname()[1]}/acp/ws"
+def dead_address(dead_host):
+    return f"ws://{dead_host}/acp/ws"
 
 
 def lose_connection(remote, mirror, session):

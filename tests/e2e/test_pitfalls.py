@@ -137,7 +137,7 @@ def test_a_script_behind_a_chain_of_links_keeps_its_mode_through_an_edit_and_a_r
         return script.read_bytes(), stat.S_IMODE(script.stat().st_mode), (workspace / "far").is_symlink()
 
     before = state()
-    assert use("edit_file", file_path="far", old_string="old", new_string="new").ok
+    assert use.call("edit_file", file_path="far", old_string="old", new_string="new").ok
     assert state() == (before[0].replace(b"old", b"new"), *before[1:])
     use.session.prompt("/rewind")
     assert state() == before
@@ -158,8 +158,8 @@ def test_no_file_that_configures_the_running_host_can_be_edited_by_tool_or_comma
     flags = zip(("--policy", "--mcp-config", "--env-file"), files, strict=True)
     use = tool_user("--approve", "all", *(f"{flag}={workspace / name}" for flag, name in flags))
     for name in [*files, "ordinary"]:
-        assert use("write_file", file_path=name, content="changed").ok == (name == "ordinary")
-        use("execute", command=f"echo x >> {name}; mv {name} {name}.old")
+        assert use.call("write_file", file_path=name, content="changed").ok == (name == "ordinary")
+        use.call("execute", command=f"echo x >> {name}; mv {name} {name}.old")
     assert {name: (workspace / name).read_text() for name in files} == files
     assert (workspace / "ordinary.old").read_text() == "changedx\n"
 

@@ -2,13 +2,13 @@
 
 import json
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 
 from harness import allow, choose
+from harness.certificates import certify
 from harness.controls import INTERNAL_ERROR, listed
 from harness.driver import eventually
 from harness.models import Stall, ToolCall
@@ -251,19 +251,14 @@ def test_a_crash_during_a_turn_loses_no_acknowledged_turn_and_repeats_no_change(
 def certificates(tmp_path_factory):
     """Two self-signed certificates for `db.test`."""
     folder = tmp_path_factory.mktemp("certificates")
-    for name in ("own", "other"):
-        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-        command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=DNS:db.test"]
-        command += ["-addext", "basicConstraints=CA:FALSE", "-out", f"{name}.pem", "-keyout", f"{name}.key"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder
+    return {name: certify(folder, name, "DNS:db.test") for name in ("own", "other")}
 
 
 @pytest.fixture(scope="module")
 def encrypting(certificates):
     server = Postgres(ssl="on")
-    for setting, name in [("ssl_cert_file", "own.pem"), ("ssl_key_file", "own.key")]:
-        server.settings[setting] = server.write(name, (certificates / name).read_bytes())
+    for setting, file in [("ssl_cert_file", certificates["own"].cert), ("ssl_key_file", certificates["own"].key)]:
+        server.settings[setting] = server.write(file.name, file.read_bytes())
     with server:
         yield server
 
@@ -275,7 +270,7 @@ def named(server, host, options=""):
 
 def test_every_connection_to_a_named_server_is_encrypted(encrypting, certificates, coder):
     store = named(encrypting, "db.test", "&application_name=encrypted")
-    client = coder("--store", store, env={"SSL_CERT_FILE": str(certificates / "own.pem")})
+    client = coder("--store", store, env={"SSL_CERT_FILE": str(certificates["own"].cert)})
     assert client.new_session().prompt("hello").text == "HELLO"
     own = "from pg_stat_ssl join pg_stat_activity using (pid) where application_name = 'encrypted'"
     assert encrypting.sql(f"select distinct ssl {own}") == ["t"]
@@ -288,7 +283,7 @@ def test_every_connection_to_a_named_server_is_encrypted(encrypting, certificate
 def test_the_certificate_must_be_trusted_and_bear_the_name(
     encrypting, certificates, cli, host, trusted, status, options
 ):
-    env = {"SSL_CERT_FILE": str(certificates / f"{trusted}.pem")}
+    env = {"SSL_CERT_FILE": str(certificates[trusted].cert)}
     output = cli("sessions", "list", "--store", named(encrypting, host, options), env=env, status=status)
     assert ("certificate" in output.stderr) == bool(status)
 

@@ -1,7 +1,6 @@
 """Where models, addresses and keys come from, and the `script` provider."""
 
 import json
-import socket
 
 import pytest
 
@@ -81,13 +80,9 @@ def test_mistakes_are_explained(cli, configure, config, name, status, explanatio
     assert explanation in output.stderr and "pasted-key" not in output.stderr
 
 
-def test_a_server_that_is_not_running_is_named(cli):
-    # Bound but not listening, so the port stays ours.
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{reserved.getsockname()[1]}"
-        output = cli("prompt", "coder", "Hi.", "--model", "ollama:qwen3", env={"OLLAMA_HOST": address}, status=1)
-    assert f"cannot reach http://{address}" in output.stderr and "OLLAMA_HOST" in output.stderr
+def test_a_server_that_is_not_running_is_named(cli, dead_host):
+    output = cli("prompt", "coder", "Hi.", "--model", "ollama:qwen3", env={"OLLAMA_HOST": dead_host}, status=1)
+    assert f"cannot reach http://{dead_host}" in output.stderr and "OLLAMA_HOST" in output.stderr
 
 
 @pytest.mark.parametrize("form", [":{port}", "127.0.0.1:{port}/", "http://127.0.0.1:{port}"])

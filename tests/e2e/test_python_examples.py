@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness import ROOT, allow
 from harness.components import BUILD_SECONDS
+from harness.loopback import Exchange, LoopbackServer
 from harness.models import ToolCall
 from harness.python_builds import python_env
 
@@ -44,28 +43,23 @@ def test_modes_rebuilds_its_graph_and_defaults_to_a_codex_model(agent, component
     assert (workspace / "a.txt").read_text() == "fixed"
 
 
-class SearchApi(BaseHTTPRequestHandler):
+class SearchApi(Exchange):
     def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        asked = json.loads(self.read_body())
         self.server.searches.append((self.headers["authorization"], asked))
         body = json.dumps({"results": [{"title": "Tides", "url": "https://example.com/", "content": "The moon."}]})
-        self.send_response(200)
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
+        self.answer(200, body.encode())
 
 
 @pytest.fixture
 def search_api():
-    with HTTPServer(("127.0.0.1", 0), SearchApi) as server:
+    with LoopbackServer(SearchApi) as server:
         server.searches = []
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def test_research_searches_through_a_subagent_with_a_key_that_it_never_sees(agent, machine, model, search_api):
-    host, key = f"127.0.0.1:{search_api.server_port}", "search-key-93b1f07c"
+    host, key = search_api.host, "search-key-93b1f07c"
     project = shutil.copytree(ROOT / "examples/python-research", machine.scratch("research"))
     source = (project / "agent.py").read_text()
     assert "https://api.tavily.com" in source

@@ -12,18 +12,11 @@ from contextlib import closing
 import pytest
 
 from harness import Editor, allow, hold
-from harness.connection import WAIT_SECONDS
+from harness.driver import eventually
 from harness.graphs import END, START, append_line, assistant, graph, lines, node, router, single, subgraph
 from harness.models import Stall, ToolCall
 
 KILLS_IN_A_SESSION = 20
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + WAIT_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def run(command):
@@ -51,7 +44,7 @@ def test_a_command_that_was_running_is_reported_as_unknown_and_not_run_again(gra
     session.start("go")
     runs = machine.workspace / "runs"
     try:
-        wait_until(lambda: runs.exists() and runs.read_text())
+        eventually(lambda: runs.exists() and runs.read_text(), "the command ran")
         session = graphs.restart(session, model=model)
     finally:
         machine.write({"over": ""})
@@ -88,7 +81,7 @@ def test_a_call_that_awaited_approval_asks_again(graphs, machine):
     session = graphs.open(single(["write_file", "file", "text"]), "--approve", "ask", permission=hold)
     session.start("go")
     session.client.held()
-    wait_until(lambda: graphs.events(session, "stepped"))
+    eventually(lambda: graphs.events(session, "stepped"), "a step was stored")
     turn = graphs.restart(session, "--approve", "ask", permission=allow).prompt("/continue")
     assert len(turn.permissions) == 1
     assert (machine.workspace / "file").read_text() == "text"

@@ -61,8 +61,8 @@ def test_a_rule_matches_however_accents_are_encoded(tool_user, machine, saved, r
     use = tool_user("--policy", saved("policy.toml", rule(policy).encode()))
     for spell in (str, decomposed):
         machine.write({spell("payé/a"): "", spell("reçu/a"): ""})
-        assert [use("read_file", file_path=spell(path)).ok for path in ("payé/a", "reçu/a")] == [False, True]
-        assert [use("grep", pattern=spell(pattern)).ok for pattern in "éç"] == [False, True]
+        assert [use.call("read_file", file_path=spell(path)).ok for path in ("payé/a", "reçu/a")] == [False, True]
+        assert [use.call("grep", pattern=spell(pattern)).ok for pattern in "éç"] == [False, True]
 
 
 def test_a_script_plays(agent, saved):

@@ -4,13 +4,13 @@ import json
 import signal
 import socket
 import stat
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 from websockets.exceptions import InvalidMessage, InvalidStatus
 
 from harness import allow, hold
+from harness.certificates import Identity, certify
 from harness.controls import BUSY
 from harness.driver import Driver, eventually
 from harness.models import Stall, ToolCall
@@ -320,18 +320,11 @@ def test_a_second_signal_ends_a_drain_at_once(remotes, model):
 def pem(tmp_path_factory):
     """An authority, a certificate from it for 127.0.0.1, and a stranger that signed its own."""
     folder = tmp_path_factory.mktemp("pem")
-
-    def make(name, *flags):
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
-        command = ["openssl", "req", "-x509", *key, "-subj", f"/CN={name}", "-out", f"{name}.crt", *flags]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return SimpleNamespace(cert=folder / f"{name}.crt", key=folder / f"{name}.key")
-
-    leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=critical,CA:FALSE"]
+    authority = certify(folder, "authority")
     return SimpleNamespace(
-        authority=make("authority", "-addext", "keyUsage=keyCertSign"),
-        server=make("server", *leaf, "-CA", "authority.crt", "-CAkey", "authority.key"),
-        stranger=make("stranger", *leaf),
+        authority=authority,
+        server=certify(folder, "server", "IP:127.0.0.1", signer=authority),
+        stranger=certify(folder, "stranger", "IP:127.0.0.1"),
     )
 
 
@@ -382,7 +375,7 @@ def test_a_key_that_is_not_the_certificates_stops_the_start(cli, pem):
 
 def test_no_agent_can_read_the_servers_key(remotes, model, machine, pem, workspace):
     machine.write({"identity": pem.server.key.read_text(), "notes": "public"})
-    identity = SimpleNamespace(cert=pem.server.cert, key=workspace / "identity")
+    identity = Identity(pem.server.cert, workspace / "identity")
     server = serve_tls(remotes, identity, "--approve", "all", model=model)
     server.trust(pem.authority.cert)
     driver = Driver(server.connect(), model)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import signal
-import socket
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -154,7 +153,7 @@ def test_turns_that_overlap_keep_their_own_traces(agent, model, collector):
 )
 def test_a_tools_failure_marks_its_span_alone(tool_user, collector, call, answer, error):
     use = tool_user(permission=answer, env=collector.env)
-    use.at_once(call)
+    use.each(call)
     use.session.client.close()
     [span] = collector.named("execute_tool")
     assert span.error == error
@@ -189,20 +188,20 @@ def test_a_turn_says_how_it_stopped(graphs, collector, description, stop, error)
     assert (turn.attributes["acpkit.stop"], turn.error) == (stop, error)
 
 
-@pytest.mark.parametrize("stop", ["cancelled", None])
-def test_a_cancel_or_a_signal_ends_the_open_spans(agent, model, collector, stop):
+@pytest.mark.parametrize("cancel", [True, False])
+def test_a_cancel_or_a_signal_ends_the_open_spans(agent, model, collector, cancel):
     model.script(stall := Stall())
     client = agent("coder", model=model, env=collector.env)
     session = client.new_session()
     running = session.start("go")
     stall.wait_until_reached()
-    if stop:
+    if cancel:
         session.cancel()
         running.wait()
     client.kill(signal.SIGTERM)
     [turn] = collector.roots
     assert turn.outline() == ["invoke_agent coder", "  node model", f"    chat {model.model}"]
-    assert (turn.attributes.get("acpkit.stop"), turn.error) == (stop, None)
+    assert (turn.attributes.get("acpkit.stop"), turn.error) == ("cancelled", None)
 
 
 @pytest.mark.parametrize("log", [None, "trace"])
@@ -270,11 +269,8 @@ def test_the_usual_variables_address_and_label_spans(traced, collector):
     assert (resource["service.name"], resource["deployment.environment.name"]) == ("support-desk", "staging")
 
 
-def test_a_collector_that_is_down_costs_a_line_in_the_log(traced):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        output = traced("Done.", env={"OTEL_EXPORTER_OTLP_ENDPOINT": url})
+def test_a_collector_that_is_down_costs_a_line_in_the_log(traced, dead_host):
+    output = traced("Done.", env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{dead_host}"})
     assert json.loads(output.stdout)["text"] == "Done."
     assert "export" in output.stderr.lower()
 
@@ -300,7 +296,7 @@ def test_a_collector_that_refuses_is_reported_without_its_token(traced, collecto
 
 def test_commands_do_not_inherit_the_collectors_token(tool_user, collector):
     env = collector.env | {"OTEL_EXPORTER_OTLP_HEADERS": "authorization=letmein"}
-    seen = tool_user(permission=allow, env=env)("execute", command="env").text
+    seen = tool_user(permission=allow, env=env).call("execute", command="env").text
     assert collector.url in seen and "letmein" not in seen
 
 

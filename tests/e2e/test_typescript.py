@@ -3,12 +3,11 @@
 import json
 import re
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness import ROOT, RpcError, accept, allow, rust_env
+from harness.loopback import Exchange, LoopbackServer
 from harness.models import ToolCall
 from harness.paths import BINARY
 
@@ -137,20 +136,16 @@ def test_a_name_that_is_no_agent_is_answered_with_those_that_are(cli, runtime):
     assert all(name in stderr for name in ("probes", "mistaken", "last"))
 
 
-class Forecast(BaseHTTPRequestHandler):
+class Forecast(Exchange):
     def do_GET(self):
         found = self.path.startswith("/v1/forecast?latitude=59.9&longitude=10.7&")
-        self.send_response(200 if found else 404)
-        self.end_headers()
-        self.wfile.write(b'{"current": {"temperature_2m": -3.5, "wind_speed_10m": 12}}')
+        self.answer(200 if found else 404, b'{"current": {"temperature_2m": -3.5, "wind_speed_10m": 12}}')
 
 
 @pytest.fixture
 def forecasts():
-    with HTTPServer(("127.0.0.1", 0), Forecast) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with LoopbackServer(Forecast) as server:
+        yield server.host
 
 
 def test_weather_example_fetches_and_parses_with_zod(agent, component, machine, model, forecasts):

@@ -1,16 +1,14 @@
 """An OTLP/HTTP receiver, which decodes with OpenTelemetry's own message definitions."""
 
-import contextlib
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from .connection import WAIT_SECONDS
+from .loopback import Exchange, LoopbackServer
 
 
 @dataclass
@@ -47,12 +45,9 @@ class Export:
     body: bytes
 
 
-class Collector(ThreadingTCPServer):
-    daemon_threads = True
-
+class Collector(LoopbackServer):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Exchange)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        super().__init__(_Exchange)
         self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": self.url}
         self.exports: list[Export] = []
         self.received = threading.Event()
@@ -60,12 +55,10 @@ class Collector(ThreadingTCPServer):
         # While this is clear, exports get no answer.
         self.answering = threading.Event()
         self.answering.set()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self) -> None:
         self.answering.set()
-        self.shutdown()
-        self.server_close()
+        super().close()
 
     def wait_for_export(self) -> None:
         assert self.received.wait(WAIT_SECONDS), "nothing was exported"
@@ -107,19 +100,11 @@ def _plain(attributes: Any) -> dict[str, Any]:
     return plain
 
 
-class _Exchange(BaseHTTPRequestHandler):
+class _Exchange(Exchange):
     server: Collector
 
     def do_POST(self) -> None:
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.exports.append(Export(self.path, headers, self.rfile.read(int(headers["content-length"]))))
+        self.server.exports.append(Export(self.path, self.lowered_headers, self.read_body()))
         self.server.received.set()
         self.server.answering.wait()
-        with contextlib.suppress(ConnectionError):
-            self.send_response(self.server.status)
-            self.send_header("Content-Type", "application/x-protobuf")
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+        self.answer(self.server.status, headers={"Content-Type": "application/x-protobuf"})

@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .client import Client
 from .connection import WAIT_SECONDS, Call
 from .models import OpenAiChat, ToolCall
 from .transcript import PERMISSION, Card
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -59,7 +61,15 @@ class Driver:
     def batch(self, *calls: ToolCall) -> Outcome:
         turn = self.start(*calls)
         assert turn.stop_reason == "end_turn"
+        assert all(card.status in ("completed", "failed") for card in turn.cards), turn.cards
         return Outcome(turn, self.model.requests[-1].tool_results[-len(calls) :] if calls else [], turn.cards)
+
+    def each(self, *calls: ToolCall) -> list[Outcome]:
+        """One batch, taken apart by call."""
+        whole = self.batch(*calls)
+        # Parallel calls show their cards in any order.
+        cards = whole.cards if len(calls) == 1 else [_card_of(call, whole.cards) for call in calls]
+        return [Outcome(whole.turn, [result], [card]) for result, card in zip(whole.results, cards, strict=True)]
 
     def call(self, tool: str, /, **arguments: Any) -> Outcome:
         return self.batch(ToolCall(tool, arguments))
@@ -73,12 +83,17 @@ class Driver:
         return self.model.requests[-1]
 
 
-def eventually(condition: Callable[[], Any], what: str, seconds: float = WAIT_SECONDS) -> None:
+def _card_of(call: ToolCall, cards: list[Card]) -> Card:
+    return next(card for card in cards if (card["name"], card["rawInput"]) == (call.name, call.arguments))
+
+
+def eventually(condition: Callable[[], T | None], what: str, seconds: float = WAIT_SECONDS) -> T:
     """Waits for something that no message announces."""
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline, f"{seconds} s passed before {what}"
         time.sleep(0.03)
+    return found
 
 
 def is_locked(path: Path) -> bool:

@@ -1,14 +1,12 @@
 """An MCP server on Streamable HTTP, whose tools and answers a test sets."""
 
-import contextlib
 import json
-import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from .client import Client
 from .driver import Driver, eventually
+from .loopback import Exchange, LoopbackServer
 from .models import MockModel
 
 KEY = "key-in-the-path"
@@ -16,23 +14,18 @@ KEY = "key-in-the-path"
 HANG_UP, BREAK_STREAM = object(), object()
 
 
-class McpSite(ThreadingHTTPServer):
+class McpSite(LoopbackServer):
     """It lists one tool to a page, agrees to any version, and resumes no stream."""
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Exchange)
+        super().__init__(_Exchange)
         self.schemas: dict[str, Any] = {"one": {"type": "object"}}
         self.result: Any = {"content": [{"type": "text", "text": "called"}]}
         self.received: list[dict[str, Any]] = []
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
 
     def coder(self, agent: Callable[..., Client], model: MockModel, name: str = "own") -> Driver:
         """A session of `coder` that has this server's tools."""
-        entry = {"type": "http", "name": name, "url": f"http://127.0.0.1:{self.server_port}/{KEY}", "headers": []}
+        entry = {"type": "http", "name": name, "url": f"{self.url}/{KEY}", "headers": []}
         driver = Driver(agent("coder", "--approve", "all", model=model), model, mcpServers=[entry])  # type: ignore[arg-type]
         eventually(lambda: "; starting" not in driver.session.prompt("/mcp-servers").text, "the server answered")
         return driver
@@ -48,11 +41,11 @@ class McpSite(ThreadingHTTPServer):
         return self.result
 
 
-class _Exchange(BaseHTTPRequestHandler):
+class _Exchange(Exchange):
     server: McpSite
 
     def do_POST(self) -> None:
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        message = json.loads(self.read_body())
         self.server.received.append(message)
         if "id" not in message:
             return self._send(202, "text/plain", "")
@@ -65,12 +58,5 @@ class _Exchange(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         """Hangs up, as a server that has died does."""
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
     def _send(self, status: int, kind: str, body: str) -> None:
-        with contextlib.suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", kind)
-            self.end_headers()
-            self.wfile.write(body.encode())
+        self.answer(status, body.encode(), {"Content-Type": kind})

@@ -9,13 +9,11 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, Self
 
 from .paths import TOOLS, tool
-
-START_SECONDS = 60
+from .process import wait_until_started
 
 
 class Postgres:
@@ -91,11 +89,8 @@ class Postgres:
         with log.open("ab") as file:
             command = [str(self._programs / "postgres"), "-D", "data", *settings]
             self._process = subprocess.Popen(command, stdout=file, stderr=file, **self._as_owner())
-        deadline = time.monotonic() + START_SECONDS
         ready = [str(self._programs / "pg_isready"), "--quiet", "--dbname", self.url()]
-        while subprocess.run(ready, **self._as_owner()).returncode:
-            assert self.is_running and time.monotonic() < deadline, f"no server:\n{log.read_text()}"
-            time.sleep(0.02)
+        wait_until_started(self._process, log, lambda: subprocess.run(ready, **self._as_owner()).returncode == 0)
 
     def stop(self, number: int = signal.SIGINT) -> None:
         """SIGINT is an orderly shutdown, and SIGQUIT is as good as a crash."""

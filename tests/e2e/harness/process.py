@@ -1,4 +1,4 @@
-"""An agent's process and its three streams."""
+"""An agent's process and its three streams, and the start of a server's."""
 
 import contextlib
 import os
@@ -6,32 +6,37 @@ import queue
 import signal
 import subprocess
 import threading
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 EXIT_SECONDS = 15
+START_SECONDS = 60
+
+T = TypeVar("T")
 
 
-class AgentProcess:
-    """Reads and writes on threads of its own, so that a full pipe never blocks the test."""
+def wait_until_started(server: subprocess.Popen[bytes], log: Path, is_ready: Callable[[], T | None]) -> T:
+    """A server that does not get ready is killed, and fails the test with the end of its log."""
+    deadline = time.monotonic() + START_SECONDS
+    while not (found := is_ready()):
+        if server.poll() is not None or time.monotonic() > deadline:
+            server.kill()
+            server.wait()
+            raise AssertionError(f"{server.args} did not start:\n{log.read_text(errors='replace')[-4000:]}")
+        time.sleep(0.02)
+    return found
 
-    def __init__(self, command: Sequence[str], env: dict[str, str], cwd: Path, stderr: Path) -> None:
-        with stderr.open("wb") as file:
-            self._child = subprocess.Popen(
-                command,
-                env=env,
-                cwd=cwd,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=file,
-                start_new_session=True,
-            )
-        self.pid = self._child.pid
-        self._stderr = stderr
+
+class Transport(ABC):
+    """Reads and writes lines on threads of its own, so that a full pipe never blocks the test."""
+
+    def __init__(self) -> None:
         self._input: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reading = threading.Event()
         self._reading.set()
-        self._signalled = False
         threading.Thread(target=self._write, daemon=True).start()
 
     def listen(self, on_line: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
@@ -49,6 +54,36 @@ class AgentProcess:
         finally:
             self._reading.set()
 
+    def close_stdin(self) -> None:
+        self._input.put(None)
+
+    @abstractmethod
+    def wait(self) -> int | None: ...
+
+    @abstractmethod
+    def _write(self) -> None: ...
+
+    @abstractmethod
+    def _read(self, on_line: Callable[[bytes], None], on_end: Callable[[], None]) -> None: ...
+
+
+class AgentProcess(Transport):
+    def __init__(self, command: Sequence[str], env: dict[str, str], cwd: Path, stderr: Path) -> None:
+        with stderr.open("wb") as file:
+            self._child = subprocess.Popen(
+                command,
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=file,
+                start_new_session=True,
+            )
+        self.pid = self._child.pid
+        self._stderr = stderr
+        self._signalled = False
+        super().__init__()
+
     @property
     def stderr(self) -> str:
         return self._stderr.read_text(errors="replace")
@@ -59,9 +94,6 @@ class AgentProcess:
     def signal(self, number: int) -> None:
         self._signalled = True
         self._child.send_signal(number)
-
-    def close_stdin(self) -> None:
-        self._input.put(None)
 
     def wait(self) -> int:
         """Waits for the exit status, and for the last of the output."""

@@ -7,16 +7,16 @@ import http.client
 import json
 import re
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from .certificates import Identity, certify
 from .connection import WAIT_SECONDS
+from .loopback import Exchange, LoopbackServer
 from .paths import tool
+from .process import wait_until_started
 
 USER, PASSWORD = "publisher", "open-sesame-4417"
 # The password's bcrypt hash, at the lowest cost.
@@ -40,7 +40,6 @@ class Registry:
     def __init__(self, folder: Path, *, login: str | None = None, tls: bool = False) -> None:
         self._folder, self._log = folder, folder / "log"
         self._cleanup = contextlib.ExitStack()
-        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
         config: dict[str, Any] = {
             "version": "0.1",
             "storage": {"filesystem": {"rootdirectory": str(folder)}},
@@ -49,16 +48,16 @@ class Registry:
             "validation": {"disabled": True},
         }
         if tls or login == "token":
-            _certify(self.certificate, key)
+            identity = certify(folder, "tests", "IP:0.0.0.0", rsa=True)
+            self.certificate = identity.cert
         if tls:
-            config["http"]["tls"] = {"certificate": str(self.certificate), "key": str(key)}
+            config["http"]["tls"] = {"certificate": str(self.certificate), "key": str(identity.key)}
         if login == "password":
             (folder / "htpasswd").write_text(f"{USER}:{_HASH}\n")
             config["auth"] = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
         if login == "token":
-            issuer = self._cleanup.enter_context(_Issuer(self.certificate, key))
-            self._cleanup.callback(issuer.shutdown)
-            names = {"realm": f"http://127.0.0.1:{issuer.server_address[1]}", "service": "tests", "issuer": "tests"}
+            issuer = self._cleanup.enter_context(_Issuer(identity))
+            names = {"realm": issuer.url, "service": "tests", "issuer": "tests"}
             config["auth"] = {"token": names | {"rootcertbundle": str(self.certificate)}}
         (folder / "config.yml").write_text(json.dumps(config))
         with self._log.open("wb") as log:
@@ -66,12 +65,8 @@ class Registry:
             process = subprocess.Popen(command, env={}, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         self._cleanup.callback(process.wait)
         self._cleanup.callback(process.kill)
-        deadline = time.monotonic() + WAIT_SECONDS
-        while not (listening := re.search(r'listening on 127\.0\.0\.1:(\d+)[",]', self._log.read_text())):
-            if process.poll() is not None or time.monotonic() > deadline:
-                self.close()
-                raise AssertionError(f"the registry did not start:\n{self._log.read_text()}")
-            time.sleep(0.02)
+        address = re.compile(r'listening on 127\.0\.0\.1:(\d+)[",]')
+        listening = wait_until_started(process, self._log, lambda: address.search(self._log.read_text()))
         self.port = int(listening[1])
         self.host = f"127.0.0.1:{self.port}"
 
@@ -104,34 +99,25 @@ class Registry:
             return response.headers
 
 
-def _certify(certificate: Path, key: Path) -> None:
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=tests"]
-    command += ["-addext", "subjectAltName=IP:0.0.0.0", "-addext", "basicConstraints=CA:FALSE"]
-    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-
-
-class _Issuer(ThreadingTCPServer):
+class _Issuer(LoopbackServer):
     """The service that gives out a registry's bearer tokens."""
 
-    daemon_threads = True
-
-    def __init__(self, certificate: Path, key: Path) -> None:
-        super().__init__(("127.0.0.1", 0), _TokenRequest)
-        self._certificate, self._key = certificate, key
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+    def __init__(self, identity: Identity) -> None:
+        self._identity = identity
+        super().__init__(_TokenRequest)
 
     def token(self, access: list[dict[str, Any]]) -> str:
         def encoded(data: bytes) -> bytes:
             return base64.urlsafe_b64encode(data).rstrip(b"=")
 
-        header = {"typ": "JWT", "alg": "RS256", "x5c": ["".join(self._certificate.read_text().splitlines()[1:-1])]}
+        header = {"typ": "JWT", "alg": "RS256", "x5c": ["".join(self._identity.cert.read_text().splitlines()[1:-1])]}
         claims = {"iss": "tests", "aud": "tests", "exp": int(time.time()) + 600, "access": access}
         signed = b".".join(encoded(json.dumps(part).encode()) for part in (header, claims))
-        signature = subprocess.check_output(["openssl", "dgst", "-sha256", "-sign", self._key], input=signed)
+        signature = subprocess.check_output(["openssl", "dgst", "-sha256", "-sign", self._identity.key], input=signed)
         return (signed + b"." + encoded(signature)).decode()
 
 
-class _TokenRequest(BaseHTTPRequestHandler):
+class _TokenRequest(Exchange):
     server: _Issuer
 
     def do_GET(self) -> None:
@@ -139,10 +125,4 @@ class _TokenRequest(BaseHTTPRequestHandler):
         scopes = [scope.split(":") for scope in parse_qs(urlsplit(self.path).query).get("scope", [])]
         access = [{"type": kind, "name": name, "actions": actions} for kind, name, _ in scopes]
         body = json.dumps({"token": self.server.token(access)} if actions else {"details": "bad login"}).encode()
-        self.send_response(200 if actions else 401)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+        self.answer(200 if actions else 401, body)

@@ -6,8 +6,7 @@ import json
 import queue
 import signal
 import ssl
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,40 +19,19 @@ from .client import Client
 from .connection import WAIT_SECONDS
 from .machine import Argument, Machine, Variables
 from .models import Model
-from .process import EXIT_SECONDS, AgentProcess
+from .process import EXIT_SECONDS, AgentProcess, Transport
 
 
 def bearer(token: str | None) -> dict[str, str]:
     return {} if token is None else {"Authorization": f"Bearer {token}"}
 
 
-class Socket:
-    """A WebSocket with the interface of `AgentProcess`. Its exit status is the close code."""
+class Socket(Transport):
+    """A WebSocket in place of a process. Its exit status is the close code."""
 
     def __init__(self, websocket: ClientConnection) -> None:
         self.websocket = websocket
-        self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._reading = threading.Event()
-        self._reading.set()
-        threading.Thread(target=self._write, daemon=True).start()
-
-    def listen(self, on_line: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
-        self._reader = threading.Thread(target=self._read, args=(on_line, on_end), daemon=True)
-        self._reader.start()
-
-    def write(self, data: bytes) -> None:
-        self._outgoing.put(data.removesuffix(b"\n"))
-
-    @contextlib.contextmanager
-    def not_reading(self) -> Iterator[None]:
-        self._reading.clear()
-        try:
-            yield
-        finally:
-            self._reading.set()
-
-    def close_stdin(self) -> None:
-        self._outgoing.put(None)
+        super().__init__()
 
     def wait(self) -> int | None:
         self._reader.join(WAIT_SECONDS)
@@ -63,8 +41,8 @@ class Socket:
 
     def _write(self) -> None:
         with contextlib.suppress(ConnectionClosed):
-            while (data := self._outgoing.get()) is not None:
-                self.websocket.send(data, text=True)
+            while (data := self._input.get()) is not None:
+                self.websocket.send(data.removesuffix(b"\n"), text=True)
         self.websocket.close()
 
     def _read(self, on_line: Callable[[bytes], None], on_end: Callable[[], None]) -> None:

@@ -4,11 +4,10 @@ import contextlib
 import http.client
 import socket
 import subprocess
-import time
 from pathlib import Path
 
-from ..connection import WAIT_SECONDS
 from ..paths import tool
+from ..process import wait_until_started
 
 
 class LlamaServer:
@@ -30,11 +29,7 @@ class LlamaServer:
             )
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while not self._healthy():
-            running = self._process.poll() is None and time.monotonic() < deadline
-            assert running, f"llama-server did not start:\n{self._log.read_text(errors='replace')[-4000:]}"
-            time.sleep(0.1)
+        wait_until_started(self._process, self._log, self._healthy)
 
     def close(self) -> None:
         self._process.kill()

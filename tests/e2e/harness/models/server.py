@@ -12,9 +12,9 @@ import traceback
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from http.server import BaseHTTPRequestHandler
 from typing import Any, Generic, TypeVar
 
+from ..loopback import Exchange
 from .replies import Document, Drop, End, Finish, HttpError, Raw, Reply, Stall, Step, ToolCall, Usage
 from .requests import ModelRequest, Rejected
 
@@ -173,23 +173,19 @@ def reason_in(steps: list[Step], plain: str, with_calls: str | None = None) -> s
     return next((step.reason for step in steps if isinstance(step, Finish)), usual)
 
 
-class _Exchange(BaseHTTPRequestHandler):
+class _Exchange(Exchange):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: MockModel  # type: ignore[assignment]
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        answer = self.server._answer(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        answer = self.server._answer(self.path, self.lowered_headers, self.read_body())
         if isinstance(answer, Document):
             self._send_error(HttpError(answer.status, body=json.dumps(answer.body).encode()))
         elif isinstance(answer, HttpError):
             self._send_error(answer)
         else:
             self._stream(answer)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
 
     def _send_head(self, status: int, headers: dict[str, str]) -> None:
         self.send_response(status)
