@@ -49,8 +49,12 @@ struct Chunk {
 }
 
 impl Queue {
-    fn len(&self) -> usize {
-        self.lines.len() + self.chunk.as_ref().map_or(0, |chunk| chunk.text.len()) + self.writing
+    fn has_room(&self, limit: usize) -> bool {
+        self.closed || self.lines.len() + self.chunk.as_ref().map_or(0, |chunk| chunk.text.len()) + self.writing < limit
+    }
+
+    fn is_one_chunk(&self) -> bool {
+        self.lines.is_empty() && self.chunk.is_some()
     }
 
     /// `update` writes the update's JSON.
@@ -140,7 +144,7 @@ impl Outbox {
     }
 
     async fn below(&self, limit: usize) {
-        let is_below = || Some(lock(&self.queue)).is_some_and(|queue| queue.closed || queue.len() < limit);
+        let is_below = || lock(&self.queue).has_room(limit);
         while !is_below() {
             let drained = self.drained.notified();
             if !is_below() {
@@ -162,8 +166,7 @@ impl Outbox {
         let mut last_chunk: Option<Instant> = None;
         loop {
             let urgent = self.urgent.notified();
-            let only_chunk =
-                Some(lock(&self.queue)).is_some_and(|queue| queue.lines.is_empty() && queue.chunk.is_some());
+            let only_chunk = lock(&self.queue).is_one_chunk();
             if only_chunk && last_chunk.is_some_and(|last| last.elapsed() < BURST) {
                 let _ = tokio::time::timeout(LINGER, urgent).await;
             }

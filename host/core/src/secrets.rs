@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use memchr::memmem;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::lock;
 
@@ -39,9 +40,29 @@ impl Secrets {
         text
     }
 
+    /// As [`scrub`](Self::scrub), for JSON, which stays JSON even where a secret is a number.
+    pub fn scrub_json<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        match self.occur_in(json.as_bytes()).then(|| serde_json::from_str(json)) {
+            Some(Ok(value)) => self.without_secrets(value).to_string().into(),
+            _ => self.scrub(json),
+        }
+    }
+
+    fn without_secrets(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.scrub(&text).into(),
+            Value::Number(number) if self.occur_in(number.to_string().as_bytes()) => PLACEHOLDER.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.without_secrets(item)).collect(),
+            Value::Object(members) => {
+                members.into_iter().map(|(key, it)| (self.scrub(&key).into_owned(), self.without_secrets(it))).collect()
+            }
+            other => other,
+        }
+    }
+
     /// As [`scrub`](Self::scrub), for every string in a value.
     pub fn scrub_value<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
-        match self.scrub(&crate::to_json(&value)) {
+        match self.scrub_json(&crate::to_json(&value)) {
             Cow::Owned(clean) => serde_json::from_str(&clean).unwrap_or(value),
             Cow::Borrowed(_) => value,
         }
@@ -76,5 +97,20 @@ impl Secrets {
 
     fn known(&self) -> Arc<Vec<String>> {
         lock(&self.0).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_of_digits_goes_whether_it_is_text_or_a_number() {
+        let secrets = Secrets::default();
+        secrets.add("123456789012345");
+        let clean = secrets.scrub_value(json!({"pin": 123456789012345_u64, "said": ["it is 123456789012345"], "n": 1}));
+        assert_eq!(clean, json!({"pin": PLACEHOLDER, "said": [format!("it is {PLACEHOLDER}")], "n": 1}));
     }
 }

@@ -302,7 +302,7 @@ impl Host {
 
     /// Another user's or agent's session is as good as absent.
     async fn find(&self, id: &SessionId) -> Result<(), SessionError> {
-        let query = Query { id: Some(id.clone()), owner: Some(self.owner()), ..Query::default() };
+        let query = Query { owner: Some(self.owner()), ..Query::of(id) };
         let missing = || {
             SessionError::NotFound(format!("this agent has no session `{id}`; `acpkit sessions list` shows them all"))
         };

@@ -1,17 +1,21 @@
 //! `acpkit run`, `serve` and `mcp`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use acpkit_host::{AcpOptions, Error, Options, Runtime, ServeOptions, Setup, serve_mcp, serve_stdio, stdio};
+use acpkit_host::{AcpOptions, Error, Host, Options, Runtime, ServeOptions, Setup, serve_mcp, serve_stdio, stdio};
 
 use crate::input::working_directory;
 use crate::{INTERRUPTED, Result, interrupted, print};
+
+/// How long cancelled turns may take to end, once the process is to exit.
+const LAST_TURNS: Duration = Duration::from_secs(3);
 
 pub(crate) async fn run(target: &str, mut acp: AcpOptions, options: Options) -> Result {
     acp.login_program = std::env::current_exe().ok();
     let host = Runtime::new(options)?.host_target(target).await?;
     let failed = |error| Error::Failed(format!("the connection failed: {error}"));
-    until_interrupted(async { serve_stdio(host, acp).await.map_err(failed) }).await
+    leaving_no_turn(&host, async { serve_stdio(host.clone(), acp).await.map_err(failed) }).await
 }
 
 pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, options: Options) -> Result {

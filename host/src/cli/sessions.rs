@@ -68,7 +68,9 @@ pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result 
         Sessions::Delete { ids } => {
             for id in &ids {
                 // A mistyped id should not look like success, nor leave the job half done.
-                store.read(id, u64::from(u32::MAX)).await?;
+                if store.list(Query::of(id)).await?.is_empty() {
+                    return Err(StoreError::NotFound(id.clone()).into());
+                }
             }
             for id in &ids {
                 runtime.folders()?.delete_session(store, id).await?;
@@ -122,7 +124,7 @@ async fn import(
         None => state.owner.agent,
     };
     let place = Place { cwd: cwd.canonicalize().map_err(|error| Error::in_file(cwd, error))?, ..Place::default() };
-    let is_free = store.list(Query { id: Some(original.clone()), ..Query::default() }).await?.is_empty();
+    let is_free = store.list(Query::of(&original)).await?.is_empty();
     let id = if is_free { original.clone() } else { SessionId::random() };
     runtime.folders()?.restore_scratch(&archive, &id).map_err(|error| Error::in_file(file, error))?;
     let user = user.unwrap_or_else(|| runtime.user().into());

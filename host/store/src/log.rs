@@ -254,7 +254,7 @@ impl Log {
 
     fn encode(&self, event: Event) -> (Event, String) {
         let json = to_json(&event);
-        let mut clean = self.secrets.scrub(&json);
+        let mut clean = self.secrets.scrub_json(&json);
         // A reserved key, from an MCP server or a form, would leave the line unreadable.
         if clean.contains(RESERVED_KEY) {
             clean = clean.replace(&format!("{{\"{RESERVED_KEY}"), &format!("{{\"${RESERVED_KEY}")).into();
@@ -262,7 +262,7 @@ impl Log {
         let Cow::Owned(clean) = clean else { return (event, json) };
         match serde_json::from_str(&clean) {
             Ok(event) => (event, clean),
-            // The secret was a number, or part of the format itself.
+            // The secret is part of the format itself.
             Err(_) => (event, json),
         }
     }

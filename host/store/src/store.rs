@@ -128,3 +128,10 @@ impl From<StoreError> for Fault {
         Fault::Fatal(error.to_string())
     }
 }
+
+impl Query {
+    /// The one session with this id, if it exists.
+    pub fn of(id: &SessionId) -> Self {
+        Self { id: Some(id.clone()), ..Self::default() }
+    }
+}

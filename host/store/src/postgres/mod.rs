@@ -88,7 +88,8 @@ impl Store for Postgres {
         if !self.rows(include_str!("append.sql"), values).await?.is_empty() {
             return Ok(());
         }
-        self.read(id, u64::from(u32::MAX)).await.and(Err(StoreError::Conflict(id.clone())))
+        let is_gone = self.list(Query::of(id)).await?.is_empty();
+        Err(if is_gone { StoreError::NotFound(id.clone()) } else { StoreError::Conflict(id.clone()) })
     }
 
     async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError> {
