@@ -69,6 +69,7 @@ def report(turn):
         ("late_imports", [["a", "b"], "ascii", 3]),
         ("assets", ["From an asset.\n", "From an asset.\n", 1970]),
         ("unlisted_host", ["denied"]),
+        ("stray_secrets", ["invalid"] * 5),
     ],
 )
 def test_ordinary_python_works(session, node, expected):
@@ -128,9 +129,16 @@ def test_an_exception_shows_the_authors_files_and_lines(session, project):
 
 @pytest.mark.parametrize(
     ("node", "cause"),
-    [("wrong_result", "must return a dict, a Command or None, not a str"), ("unwritable", "cannot be written as JSON")],
+    [
+        ("wrong_result", "must return a dict, a Command or None, not a str"),
+        ("unwritable", "cannot be written as JSON"),
+        ("open_file", "no file system: use `acpkit_guest.files`"),
+        ("environment", "no environment: declare a `Setting`"),
+        ("own_socket", "no sockets: use `acpkit_guest.http`"),
+        ("unknown_option", "no option `data`; it has params, headers, content, json"),
+    ],
 )
-def test_a_bad_result_names_the_node_and_the_cause(session, node, cause):
+def test_a_mistake_names_the_node_and_the_cause(session, node, cause):
     error = str(session.start(node).error)
     assert node in error
     assert cause in error

@@ -1,6 +1,7 @@
 """What a module exports: agents and toolkits, with what they ask of the host."""
 
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, overload
@@ -59,6 +60,18 @@ class Needs:
     # For `http.secret`.
     secrets: Sequence[Setting] = ()
 
+    def __post_init__(self) -> None:
+        for field in ("requests", "hosts"):
+            if isinstance(value := getattr(self, field), str):
+                raise TypeError(f"`{field}` takes a list: write [{value!r}]")
+        for host in self.hosts:
+            if not host or re.search(r"[/*\s]", host):
+                raise ValueError(f"{host!r} is not a host: write `name` or `name:port`, with no scheme, path or `*`")
+        for field in ("settings", "secrets"):
+            given = getattr(self, field)
+            if isinstance(given, Setting) or not all(isinstance(it, Setting) for it in given):
+                raise TypeError(f'`{field}` takes a list such as [Setting("NAME", "What it is for")]')
+
 
 @dataclass(frozen=True, eq=False)
 class Toolkit(Needs):
@@ -95,5 +108,6 @@ class Agent(Needs):
     skills: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (isinstance(self.graph, CompiledGraph) or callable(self.graph)):
             raise TypeError(f"an Agent takes a compiled graph or a factory, not a {type(self.graph).__name__}")

@@ -13,6 +13,8 @@ from . import _json, _wit
 from .errors import Failure
 
 _SECRET = re.compile(r"(.*)<acpkit-secret:(.+)>")
+# As it is, or escaped in an address or a form.
+_STRAY_SECRET = re.compile(rb"(<|%3C)acpkit-secret(:|%3A)[\w.-]+(>|%3E)")
 
 
 class RequestOptions(TypedDict, total=False):
@@ -62,6 +64,8 @@ def post(url: str, **options: Unpack[RequestOptions]) -> Response:
 
 def request(method: str, url: str, **options: Unpack[RequestOptions]) -> Response:
     """Sends a request, and follows redirects."""
+    if unknown := options.keys() - RequestOptions.__optional_keys__:
+        raise TypeError(f"a request has no option `{min(unknown)}`; it has {', '.join(RequestOptions.__annotations__)}")
     headers, body = dict(options.get("headers", {})), options.get("content", b"")
     if params := options.get("params"):
         url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
@@ -80,5 +84,8 @@ def send(method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes)
             secrets.append(host.SecretHeader(name, prefix=found[1], secret=found[2]))
         else:
             plain.append((name, value))
+    texts = [url, *(value for _, value in plain), *(it.prefix for it in secrets)]
+    if any(map(_STRAY_SECRET.search, [body, *(it.encode(errors="replace") for it in texts)])):
+        raise Failure("a secret can go only at the end of a header's value, not in an address or a body", "invalid")
     response = _wit.call(host.send, host.Request(method, url, plain, secrets, body))
     return Response(response.status, response.url, response.headers, response.body)

@@ -33,4 +33,16 @@ def summarise(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_code.co_filename.startswith(PROJECT)
     ]
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + "".join(places[-1:])
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + "".join(places[-1:]) + _remedy(error)
+
+
+def _remedy(error: BaseException) -> str:
+    """For what works in any other Python, and whose error here points to a wrong cause."""
+    modules = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)}
+    if isinstance(error, FileNotFoundError) and error.filename is not None:
+        return ". A component has no file system: use `acpkit_guest.files`"
+    if isinstance(error, KeyError) and "os" in modules:
+        return ". A component has no environment: declare a `Setting`, and use `session.setting`"
+    if isinstance(error, OSError) and modules & {"socket", "http.client", "urllib.request"}:
+        return ". A component has no sockets: use `acpkit_guest.http` or httpx"
+    return ""

@@ -4,9 +4,11 @@ import asyncio
 import json
 import logging
 import operator
+import os
 import random
 import secrets
 import time
+import urllib.request
 import uuid
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -28,6 +30,7 @@ from acpkit_guest import (
     create_agent,
     dynamic_prompt,
     files,
+    http,
     init_chat_model,
     interrupt,
     prompt,
@@ -146,10 +149,42 @@ def unlisted_host(state):
         report(failure.kind)
 
 
+def open_file(state):
+    Path("notes.txt").read_text()
+
+
+def environment(state):
+    report(os.environ["TEAM"])
+
+
+def own_socket(state):
+    urllib.request.urlopen("http://127.0.0.1:18473/")
+
+
+def stray_secrets(state):
+    url, secret, kinds = "http://127.0.0.1:18473/", http.secret("TOKEN"), []
+    for send, options in [
+        (http.get, {"params": {"key": secret}}),
+        (http.post, {"json": {"key": secret}}),
+        (http.get, {"headers": {"Cookie": f"key={secret}; a=1"}}),
+        (CLIENT.get, {"params": {"key": secret}}),
+        (CLIENT.post, {"data": {"key": secret}}),
+    ]:
+        try:
+            send(url, **options)
+        except Failure as failure:
+            kinds.append(failure.kind)
+    report(*kinds)
+
+
+def unknown_option(state):
+    http.post("http://127.0.0.1:18473/", data={"a": 1})
+
+
 _builder = StateGraph(State).add_conditional_edges(START, lambda state: prompt())
 for _node in (
     coroutines, own_loop, late_imports, assets, chance, replay, count, whole_state, history, with_system, message_forms,
-    crash, wrong_result, unwritable, unlisted_host,
+    crash, wrong_result, unwritable, unlisted_host, open_file, environment, own_socket, stray_secrets, unknown_option,
 ):  # fmt: skip
     _builder.add_node(_node)
 graph = _builder.compile()
