@@ -10,7 +10,7 @@ mod survey;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use acpkit_core::Failure;
+use acpkit_core::{Failure, text};
 use tokio::process::Command;
 
 pub(super) use self::aftermath::Aftermath;
@@ -30,12 +30,17 @@ const MAX_MOUNTS: usize = 2_000;
 pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str) -> Result<Confined, Failure> {
     let mut aftermath = Aftermath::begin(bounds)?;
     let found: BTreeSet<_> = bounds.roots.iter().flat_map(|root| survey(root)).collect();
+    if let Some(root) = bounds.roots.iter().find(|root| found.contains(&(root.to_path_buf(), Kind::Locked))) {
+        let root = text::code(&root.to_string_lossy());
+        return Err(Failure::failed(format!("{root} cannot be listed, so no command can be confined to it")));
+    }
     let in_root = |path: &Path| bounds.roots.iter().any(|root| path.starts_with(root));
     let visible = |path: &&PathBuf| in_root(path) || bounds.readable.iter().any(|readable| path.starts_with(readable));
     let of_kind = |wanted: Kind| found.iter().filter(move |(_, kind)| *kind == wanted).map(|(path, _)| path);
     // A link named like a secret makes its target one.
     let real = |path: &PathBuf| path.canonicalize().ok().filter(|real| visible(&real) && !bounds.roots.contains(real));
-    let hidden: BTreeSet<_> = bounds.hidden.iter().chain(of_kind(Kind::Hidden)).filter_map(real).collect();
+    let hidden: BTreeSet<_> =
+        bounds.hidden.iter().chain(of_kind(Kind::Hidden)).chain(of_kind(Kind::Locked)).filter_map(real).collect();
     let protected = of_kind(Kind::Protected).filter_map(real).chain(bounds.read_only.iter().cloned());
     let read_only: BTreeSet<_> = protected.filter(|path| in_root(path) && path.exists()).collect();
     if hidden.len() + read_only.len() > MAX_MOUNTS {
@@ -72,7 +77,7 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
     command.env("TMPDIR", "/tmp").env("XDG_CACHE_HOME", "/tmp/cache").env("npm_config_cache", "/tmp/npm");
 
     if bounds.writable {
-        aftermath.watch(&bounds.roots, of_kind(Kind::Protected));
+        aftermath.watch(&bounds.roots, of_kind(Kind::Protected).chain(of_kind(Kind::Locked)));
     }
     let input =
         seccomp::filter().map_err(|error| Failure::failed(format!("cannot build a seccomp filter: {error}")))?;

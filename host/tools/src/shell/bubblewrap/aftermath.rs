@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::survey::{Kind, survey};
 use crate::files::approved;
+use crate::files::walk::MAX_DEPTH;
 use crate::shell::confine::Bounds;
 
 /// What a secret-like file reads as. Git and many other tools give up on a file that they cannot open.
@@ -53,7 +54,7 @@ impl Aftermath {
         self.stand_in.path()
     }
 
-    /// Has `finish` search `roots` for protected names other than the `existing` ones.
+    /// Has `finish` search `roots` for protected names and locked folders other than the `existing` ones.
     pub(super) fn watch<'a>(&mut self, roots: &[PathBuf], existing: impl Iterator<Item = &'a PathBuf>) {
         self.roots = roots.to_vec();
         self.known = existing.filter_map(|path| identity(path)).collect();
@@ -69,22 +70,39 @@ impl Aftermath {
         }
     }
 
+    fn is_new(&self, path: &Path) -> bool {
+        identity(path).is_some_and(|it| !self.known.contains(&it))
+    }
+
+    /// As `survey`, but opens the folders that the command locked, since it may have put anything in them.
+    fn search(&self, root: &Path) -> Vec<(PathBuf, Kind)> {
+        let mut found = survey(root);
+        for _ in 0..MAX_DEPTH {
+            let locked = found.iter().filter(|(path, kind)| *kind == Kind::Locked && self.is_new(path));
+            if locked.filter(|(path, _)| grant(path, 0o500)).count() == 0 {
+                break;
+            }
+            found = survey(root);
+        }
+        found
+    }
+
     /// Sets aside the protected names that the command created, and says so.
     pub(in crate::shell) fn finish(&mut self) -> Option<String> {
-        let found = std::mem::take(&mut self.roots).into_iter().flat_map(|root| survey(&root));
-        let created = found.filter(|(path, kind)| {
-            *kind == Kind::Protected && identity(path).is_some_and(|it| !self.known.contains(&it))
-        });
+        let found = std::mem::take(&mut self.roots).into_iter().flat_map(|root| self.search(&root));
+        let created = found.filter(|(path, kind)| *kind == Kind::Protected && self.is_new(path));
         let mut created: Vec<_> = created.map(|(path, _)| path).collect();
         created.sort_by(|a, b| b.cmp(a));
         created.retain(|path| !lock(&PLACEHOLDERS).contains_key(path) && !approved::covers(path, self.began));
         for path in &created {
+            loosen(path);
             let _ = fs::rename(path, path.with_added_extension(format!("blocked-{}", &random_id()[..6])));
         }
         let mut held = lock(&PLACEHOLDERS);
         for path in self.placeholders.drain(..) {
             if held.get_mut(&path).is_some_and(|users| std::mem::replace(users, *users - 1) == 1) {
                 held.remove(&path);
+                loosen(&path);
                 let _ = fs::remove_dir(path);
             }
         }
@@ -97,6 +115,19 @@ impl Aftermath {
 impl Drop for Aftermath {
     fn drop(&mut self) {
         self.finish();
+    }
+}
+
+/// Gives a folder's owner these permissions, and says whether that changed anything.
+fn grant(folder: &Path, bits: u32) -> bool {
+    let lacking = folder.symlink_metadata().ok().filter(|it| it.is_dir() && it.mode() & bits != bits);
+    lacking.is_some_and(|it| fs::set_permissions(folder, fs::Permissions::from_mode(it.mode() | bits)).is_ok())
+}
+
+/// Lets an entry be renamed or removed, whatever a command has made of its folder.
+fn loosen(entry: &Path) {
+    if let Some(folder) = entry.parent() {
+        grant(folder, 0o300);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding what must be covered in a workspace.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
@@ -15,17 +16,23 @@ pub(super) enum Kind {
     /// A secret-like name, or a pipe, socket or device, whose other end cannot be limited.
     Hidden,
     Protected,
+    /// A folder that cannot be searched.
+    Locked,
 }
 
 /// All that is to be hidden or protected under `root`, ignored or not.
 pub(super) fn survey(root: &Path) -> Vec<(PathBuf, Kind)> {
-    Dir::open_ambient_dir(root, ambient_authority()).map_or(Vec::new(), |folder| under(&folder, root, 0))
+    match Dir::open_ambient_dir(root, ambient_authority()) {
+        Ok(folder) => under(&folder, root, 0),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => vec![(root.into(), Kind::Locked)],
+        Err(_) => Vec::new(),
+    }
 }
 
 fn under(folder: &Dir, path: &Path, depth: usize) -> Vec<(PathBuf, Kind)> {
     // What cannot be searched is hidden, or a command could make it unreadable for one search and then open it.
     let Some(entries) = all_entries(folder).ok().filter(|_| depth <= MAX_DEPTH) else {
-        return vec![(path.into(), Kind::Hidden)];
+        return vec![(path.into(), Kind::Locked)];
     };
     let found = entries.par_iter().flat_map_iter(|(name, kind)| {
         let mut found = Vec::new();
@@ -37,7 +44,7 @@ fn under(folder: &Dir, path: &Path, depth: usize) -> Vec<(PathBuf, Kind)> {
         } else if kind.is_dir() && name != ".git" {
             match folder.open_dir_nofollow(name) {
                 Ok(inner) => found.extend(under(&inner, &path.join(name), depth + 1)),
-                Err(_) => found.push((path.join(name), Kind::Hidden)),
+                Err(_) => found.push((path.join(name), Kind::Locked)),
             }
         }
         found
