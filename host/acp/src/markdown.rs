@@ -59,8 +59,7 @@ pub fn defuse(text: &str) -> String {
 
 impl Defuser {
     pub(crate) fn push(&mut self, text: &str, out: &mut String) {
-        let text = if text.contains('\r') { &text.replace('\r', "") } else { text };
-        let mut rest = &*text::printable(text);
+        let mut rest = text;
         while let Some(c) = rest.chars().next() {
             // Most of a line needs no attention.
             let is_calm =
@@ -72,8 +71,10 @@ impl Defuser {
                 self.line += &piece[..taken.min(WINDOW.saturating_sub(self.line.len()))];
                 self.recent = [' '; 3];
                 out.push_str(piece);
-            } else {
+            } else if !text::is_unprintable(c) {
                 self.take(c, out);
+            } else if c != '\r' {
+                c.escape_default().for_each(|c| self.take(c, out));
             }
             rest = after;
         }

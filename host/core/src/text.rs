@@ -12,19 +12,19 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(max)]).into() }
 }
 
-/// Shows, in place of each character that could drive a terminal or reorder text, its escaped spelling.
+/// Whether a character could drive a terminal or reorder text.
+pub fn is_unprintable(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Shows, in place of each [unprintable](is_unprintable) character, its escaped spelling.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let hidden = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    // Without an early exit, this is vectorised. Those characters that are not ASCII start with one of two bytes.
-    let is_suspect = |byte: u8| (byte < b' ' && byte != b'\n' && byte != b'\t') | matches!(byte, 0x7f | 0xc2 | 0xe2);
-    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) || !text.contains(hidden) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if is_unprintable(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown.into()
 }

@@ -107,7 +107,8 @@ impl Gate {
 
     async fn ask_to_go_on(&self, budget: &str, most: f64, user: &str) -> Result<(), Fault> {
         let why = format!("the budget `{budget}` ({most}) is used up");
-        let exhausted = Fault::Exhausted(format!("{why}; raise it under [budgets] in config.toml"));
+        let remedy = if self.seat == Seat::Remote { "this server's operator can raise it" } else { "raise it" };
+        let exhausted = Fault::Exhausted(format!("{why}; {remedy} under [budgets] in config.toml"));
         if !self.config.budgets.ask || self.seat == Seat::Remote {
             return Err(exhausted);
         }

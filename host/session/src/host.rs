@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use acpkit_core::client::Client;
 use acpkit_core::event::{Event, Origin, Owner, Place};
@@ -15,7 +16,7 @@ use acpkit_tools::ChildEnvironment;
 use acpkit_tools::http::Http;
 use acpkit_tools::mcp::McpServer;
 use acpkit_tools::shell::Shell;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use crate::{AgentSource, Folders, Session, SessionError};
 
@@ -75,6 +76,7 @@ pub struct Host {
     pub(crate) remote: Option<RemoteUser>,
     /// A permit for each further session that may be opened.
     room: Arc<Semaphore>,
+    pub(crate) turn_ended: Notify,
     open: Mutex<HashMap<SessionId, Weak<Session>>>,
 }
 
@@ -109,7 +111,13 @@ impl Host {
 
     fn with(config: Arc<HostConfig>, remote: Option<RemoteUser>) -> Arc<Self> {
         let most = remote.as_ref().map_or(usize::MAX, |user| user.max_sessions).min(Semaphore::MAX_PERMITS);
-        Arc::new(Self { config, remote, room: Semaphore::new(most).into(), open: Mutex::default() })
+        Arc::new(Self {
+            config,
+            remote,
+            room: Semaphore::new(most).into(),
+            turn_ended: Notify::new(),
+            open: Mutex::default(),
+        })
     }
 
     /// Whose sessions these are.
@@ -164,6 +172,12 @@ impl Host {
     /// A session that some client has open.
     pub fn session(&self, id: &SessionId) -> Option<Arc<Session>> {
         lock(&self.open).get(id)?.upgrade()
+    }
+
+    /// Waits for a turn to end, and then until none has for `quiet`. It serves one caller at a time.
+    pub async fn lull(&self, quiet: Duration) {
+        self.turn_ended.notified().await;
+        while tokio::time::timeout(quiet, self.turn_ended.notified()).await.is_ok() {}
     }
 
     /// Cancels every running turn, and waits until each has ended.

@@ -50,6 +50,7 @@ impl Drop for Busy {
         if let Some(running) = lock(&self.0.running).take() {
             running.ended.cancel();
         }
+        self.0.host.turn_ended.notify_one();
     }
 }
 

@@ -7,6 +7,7 @@ mod doctor;
 mod input;
 mod inspect;
 mod login;
+mod process;
 mod prompt;
 mod registry;
 mod serve;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use acpkit_host::{AcpOptions, Error, Host, Options, Runtime, ServeOptions, Setup, serve_mcp, serve_stdio, stdio};
 
 use crate::input::working_directory;
-use crate::{INTERRUPTED, Result, interrupted, print};
+use crate::{INTERRUPTED, Result, interrupted, print, process};
 
 /// How long cancelled turns may take to end, once the process is to exit.
 const LAST_TURNS: Duration = Duration::from_secs(3);
@@ -15,11 +15,12 @@ pub(crate) async fn run(target: &str, mut acp: AcpOptions, options: Options) -> 
     acp.login_program = std::env::current_exe().ok();
     let host = Runtime::new(options)?.host_target(target).await?;
     let failed = |error| Error::Failed(format!("the connection failed: {error}"));
+    tokio::spawn(process::give_back_memory(host.clone()));
     leaving_no_turn(&host, async { serve_stdio(host.clone(), acp).await.map_err(failed) }).await
 }
 
 pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, options: Options) -> Result {
-    allow_many_files();
+    process::allow_many_files();
     let server = Runtime::new(options)?.listen(target, flags, acp).await?;
     let (stop, stopped) = tokio::sync::oneshot::channel();
     let signals = async {
@@ -57,18 +58,5 @@ pub(crate) async fn until_interrupted(serving: impl Future<Output = Result<()>>)
     tokio::select! {
         served = serving => served.map(|()| ExitCode::SUCCESS),
         () = interrupted() => Ok(INTERRUPTED.into()),
-    }
-}
-
-/// A turn holds a few descriptors, and the usual soft limit is 1,024.
-fn allow_many_files() {
-    #[cfg(unix)]
-    {
-        use nix::sys::resource::{Resource, getrlimit, setrlimit};
-        if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            // macOS refuses more than 10,240, whatever its hard limit says.
-            let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(most).max(soft), hard);
-        }
     }
 }

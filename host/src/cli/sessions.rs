@@ -21,8 +21,16 @@ fn runtime(store: Option<String>) -> Result<Runtime> {
     Runtime::new(options)
 }
 
+/// A mistyped path must not become a new store, and look like one that has lost its sessions.
+fn existing(store: Option<String>) -> Result<Runtime> {
+    match store.as_deref().filter(|store| *store != "memory" && !store.contains("://")).map(Path::new) {
+        Some(path) if !path.exists() => Err(Error::in_file(path, "there is no such store")),
+        _ => runtime(store),
+    }
+}
+
 pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result {
-    let runtime = runtime(store)?;
+    let runtime = if matches!(action, Sessions::Import { .. }) { runtime(store) } else { existing(store) }?;
     let store = &*runtime.store().await?;
     match action {
         Sessions::List { cwd, user, json } => {
@@ -136,7 +144,7 @@ pub(crate) async fn audit(action: Audit) -> Result {
     let own_key = || Ok::<_, Error>(in_memory(Options::default())?.signer()?.public_key());
     let Audit::Verify { id, file, keys, store } = action else { return print(own_key()?) };
     let archive = match (id, file) {
-        (Some(id), _) => Archive::read(&*runtime(store)?.store().await?, &id).await?,
+        (Some(id), _) => Archive::read(&*existing(store)?.store().await?, &id).await?,
         (None, file) => read_archive(&file.unwrap_or_default())?,
     };
     if let Some(key) = keys.iter().find(|key| key.len() != 64 || !key.bytes().all(|byte| byte.is_ascii_hexdigit())) {
@@ -162,7 +170,7 @@ pub(crate) async fn audit(action: Audit) -> Result {
 pub(crate) async fn replay(session: &str, target: Option<String>, mut options: Options) -> Result {
     let (archive, is_foreign) = match session.parse::<SessionId>() {
         Ok(id) if !Path::new(session).is_file() => {
-            (Archive::read(&*runtime(options.store.clone())?.store().await?, &id).await?, false)
+            (Archive::read(&*existing(options.store.clone())?.store().await?, &id).await?, false)
         }
         _ => (read_archive(session.as_ref())?, true),
     };

@@ -9,6 +9,9 @@ use crate::{Store, StoreError};
 const VERSION: u32 = 1;
 /// A larger event is kept as a blob, and its record holds the hash.
 const MAX_INLINE: usize = 64 << 10;
+/// Fewer lines than this are not worth a thread.
+const MIN_PART: usize = 1_000;
+const MAX_PARTS: usize = 8;
 
 /// An event as it is read back, with its place and time.
 #[derive(Clone, Debug)]
@@ -94,12 +97,11 @@ async fn read_checked(
 ) -> Result<(Vec<Record>, Option<Digest>), StoreError> {
     let lines = store.read(session, from).await?;
     let (mut records, mut head) = (Vec::with_capacity(lines.len()), None);
-    for (seq, line) in (from..).zip(&lines) {
-        let envelope = Envelope::parse(line, seq)?;
+    for (seq, (envelope, hash)) in (from..).zip(parse_all(lines, from).await?.into_iter().flatten()) {
         if envelope.seq != seq {
             return Err(damaged(seq, "it is missing"));
         }
-        if head.replace(Digest::of(line)).is_some_and(|before| before != envelope.prev) {
+        if head.replace(hash).is_some_and(|before| before != envelope.prev) {
             return Err(damaged(seq - 1, "the next event does not hold its hash"));
         }
         let blob = match envelope.blob {
@@ -109,6 +111,24 @@ async fn read_checked(
         records.push(envelope.open(blob.as_deref())?);
     }
     Ok((records, head))
+}
+
+/// Each line with its hash, in parts. Parsing is most of a load, so a long log's parts get threads of their own.
+async fn parse_all(mut lines: Vec<String>, from: u64) -> Result<Vec<Vec<(Envelope, Digest)>>, StoreError> {
+    let parse = |lines: Vec<String>, from: u64| -> Result<Vec<_>, StoreError> {
+        (from..).zip(lines).map(|(seq, line)| Ok((Envelope::parse(&line, seq)?, Digest::of(line)))).collect()
+    };
+    let (part, mut later) = (lines.len().div_ceil(MAX_PARTS).max(MIN_PART), Vec::new());
+    while lines.len() >= 2 * part {
+        let tail = lines.split_off(lines.len() - part);
+        let from = from + lines.len() as u64;
+        later.push(tokio::task::spawn_blocking(move || parse(tail, from)));
+    }
+    let mut parts = vec![parse(lines, from)?];
+    for parsed in later.into_iter().rev() {
+        parts.push(parsed.await.map_err(|error| StoreError::Backend(error.to_string()))??);
+    }
+    Ok(parts)
 }
 
 /// Each record of a log or of its end, with whether it is still part of the conversation after every rewind.

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use acpkit_core::{Failure, lock, random_id, text};
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, Permissions};
 use tempfile::NamedTempFile;
 
 use super::survey::{Kind, survey};
@@ -27,6 +29,8 @@ static PLACEHOLDERS: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new(
 pub(in crate::shell) struct Aftermath {
     stand_in: NamedTempFile,
     began: Instant,
+    /// Folders that hold the roots, and that no command can replace.
+    anchors: Vec<PathBuf>,
     roots: Vec<PathBuf>,
     known: BTreeSet<(u64, u64, PathBuf)>,
     placeholders: Vec<PathBuf>,
@@ -39,6 +43,7 @@ impl Aftermath {
         let mut aftermath = Self {
             stand_in,
             began: Instant::now(),
+            anchors: bounds.fence.clone().map_or_else(|| bounds.roots.clone(), |fence| vec![fence]),
             roots: Vec::new(),
             known: BTreeSet::new(),
             placeholders: Vec::new(),
@@ -79,12 +84,33 @@ impl Aftermath {
         let mut found = survey(root);
         for _ in 0..MAX_DEPTH {
             let locked = found.iter().filter(|(path, kind)| *kind == Kind::Locked && self.is_new(path));
-            if locked.filter(|(path, _)| grant(path, 0o500)).count() == 0 {
+            if locked.filter(|(path, _)| self.grant(path, 0o500)).count() == 0 {
                 break;
             }
             found = survey(root);
         }
         found
+    }
+
+    /// Gives a folder's owner these permissions, and says whether that changed anything.
+    fn grant(&self, folder: &Path, bits: u32) -> bool {
+        let lacking = folder.symlink_metadata().ok().filter(|it| it.is_dir() && it.mode() & bits != bits);
+        let Some(mode) = lacking.map(|it| fs::Permissions::from_mode(it.mode() | bits)) else { return false };
+        match self.anchors.iter().find_map(|anchor| Some((anchor, folder.strip_prefix(anchor).ok()?))) {
+            Some((anchor, _)) if anchor == folder => fs::set_permissions(anchor, mode).is_ok(),
+            // Through a handle, since another command may be swapping a link in.
+            Some((anchor, below)) => Dir::open_ambient_dir(anchor, ambient_authority())
+                .and_then(|anchor| anchor.set_permissions(below, Permissions::from_std(mode)))
+                .is_ok(),
+            None => false,
+        }
+    }
+
+    /// Lets an entry be renamed or removed, whatever a command has made of its folder.
+    fn loosen(&self, entry: &Path) {
+        if let Some(folder) = entry.parent() {
+            self.grant(folder, 0o300);
+        }
     }
 
     /// Sets aside the protected names that the command created, and says so.
@@ -95,14 +121,14 @@ impl Aftermath {
         created.sort_by(|a, b| b.cmp(a));
         created.retain(|path| !lock(&PLACEHOLDERS).contains_key(path) && !approved::covers(path, self.began));
         for path in &created {
-            loosen(path);
+            self.loosen(path);
             let _ = fs::rename(path, path.with_added_extension(format!("blocked-{}", &random_id()[..6])));
         }
         let mut held = lock(&PLACEHOLDERS);
-        for path in self.placeholders.drain(..) {
+        for path in std::mem::take(&mut self.placeholders) {
             if held.get_mut(&path).is_some_and(|users| std::mem::replace(users, *users - 1) == 1) {
                 held.remove(&path);
-                loosen(&path);
+                self.loosen(&path);
                 let _ = fs::remove_dir(path);
             }
         }
@@ -115,19 +141,6 @@ impl Aftermath {
 impl Drop for Aftermath {
     fn drop(&mut self) {
         self.finish();
-    }
-}
-
-/// Gives a folder's owner these permissions, and says whether that changed anything.
-fn grant(folder: &Path, bits: u32) -> bool {
-    let lacking = folder.symlink_metadata().ok().filter(|it| it.is_dir() && it.mode() & bits != bits);
-    lacking.is_some_and(|it| fs::set_permissions(folder, fs::Permissions::from_mode(it.mode() | bits)).is_ok())
-}
-
-/// Lets an entry be renamed or removed, whatever a command has made of its folder.
-fn loosen(entry: &Path) {
-    if let Some(folder) = entry.parent() {
-        grant(folder, 0o300);
     }
 }
 
