@@ -27,9 +27,10 @@ impl ChildEnvironment {
     fn passes(&self, name: &OsString, value: &OsString) -> bool {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         let has_password = value.contains('@') && url::Url::parse(&value).is_ok_and(|url| url.password().is_some());
+        let is_collectors_key = name.starts_with("OTEL_") && name.ends_with("_HEADERS");
         !has_password
+            && !is_collectors_key
             && !is_named_like_secret(&name)
-            && !(name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
             && !self.key_variables.iter().any(|variable| *variable == name)
             && self.secrets.scrub(&value) == value
     }

@@ -1,0 +1,32 @@
+//! What the program asks of the system, and a library should not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use acpkit_host::Host;
+
+const LULL: Duration = Duration::from_secs(1);
+
+/// A turn holds a few descriptors, and the usual soft limit is 1,024.
+pub(crate) fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource, getrlimit, setrlimit};
+        if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            // macOS refuses more than 10,240, whatever its hard limit says.
+            let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(most).max(soft), hard);
+        }
+    }
+}
+
+/// An editor keeps its agents for days, and glibc keeps what was freed, such as all that compiling one took.
+pub(crate) async fn give_back_memory(host: Arc<Host>) {
+    loop {
+        host.lull(LULL).await;
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        #[expect(unsafe_code)]
+        // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
+        let _ = unsafe { nix::libc::malloc_trim(0) };
+    }
+}
