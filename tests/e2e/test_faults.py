@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -14,6 +15,7 @@ from harness.connection import WAIT_SECONDS
 from harness.controls import listed
 from harness.disk import Disk
 from harness.driver import eventually, is_locked
+from harness.graphs import single
 from harness.models import Drop, Reasoning, Stall, ToolCall
 
 SAMPLE = ROOT / "tests/fixtures/0.1/sample.wasm"
@@ -270,6 +272,25 @@ def test_a_damaged_session_is_refused_and_spoils_no_other(stored, coder, cli, st
     cli("sessions", "delete", damaged)
 
 
+def test_a_long_log_loads_in_order_and_names_a_damaged_event_near_its_end(graphs, cli, store):
+    words = [f"w{number}x" for number in range(1600)]
+    session = graphs.open(single(*(["say", word] for word in words)))
+    session.prompt("go")
+    last = len(graphs.export(session)["events"]) - 1
+    assert last > 3000
+    assert re.findall(r"w\d+x", graphs.restart(session).replay.text) == words
+
+    assert change(store, "UPDATE events SET line = substr(line, 2) WHERE seq = ?", last - 5)
+    refused = cli("prompt", graphs.component, "go", "--resume", session.id, status=1)
+    assert f"event {last - 5} is damaged" in refused.stderr
+
+
+@pytest.mark.parametrize("command", [["sessions", "list"], ["audit", "verify", "some-id"], ["replay", "some-id"]])
+def test_a_store_that_is_missing_is_not_made_by_reading_it(cli, workspace, command):
+    assert_says(cli(*command, "--store", "missing.db", status=2).stderr, "missing.db", "no such store")
+    assert os.listdir(workspace) == []
+
+
 def test_a_session_with_a_newer_event_is_refused(stored, cli, store):
     session_id = stored()
     change(store, """UPDATE events SET line = replace(line, '{"v":1,', '{"v":2,') WHERE seq > 3""")
@@ -360,3 +381,11 @@ def test_an_editor_that_vanishes_leaves_a_whole_log_and_no_process(machine, stor
     assert "Signed turns: 2" in cli("audit", "verify", session_id).stdout
     # A reset is reported as a failure, though nobody is left to see it.
     assert status in (0, 1)
+
+
+def test_a_store_that_was_copied_without_its_journal_mode_goes_on(stored, cli, model, store, machine):
+    session_id, copy = stored(), machine.scratch("copy.db")
+    with closing(sqlite3.connect(store)) as database:
+        database.execute("VACUUM INTO ?", [str(copy)])
+    cli("prompt", "coder", "Two.", "--resume", session_id, "--store", copy, model=model)
+    assert "Signed turns: 2." in cli("audit", "verify", session_id, "--store", copy).stdout

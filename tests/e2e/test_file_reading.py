@@ -149,6 +149,13 @@ def test_searches_pass_over_links_loops_and_pipes(use, machine, workspace):
     assert use.call("glob", pattern="**/*").text == "file"
 
 
+def test_a_listing_says_that_it_was_cut_though_it_leaves_out_forbidden_files(tool_user, machine):
+    machine.write({f"f{number:04}": "" for number in range(1001)})
+    lines = tool_user("--store", machine.workspace / "a.db").call("ls").text.splitlines()
+    assert "a.db" not in lines
+    assert lines[-1] == "[Only the first 1000 are shown. Narrow the search.]"
+
+
 def test_a_long_listing_is_cut_and_says_so(use, machine):
     machine.write({f"{number:04}": "" for number in range(1100)})
     for done in (use.call("ls"), use.call("glob", pattern="*")):

@@ -7,9 +7,9 @@ import pytest
 
 from harness import allow, hold, reject
 from harness.connection import WAIT_SECONDS
-from harness.graphs import END, START, append_line, graph, lines, node, router, single, subgraph
+from harness.graphs import END, START, append_line, assistant, graph, lines, node, router, single, subgraph
 from harness.loopback import Exchange, LoopbackServer
-from harness.models import HttpError, Stall
+from harness.models import HttpError, Stall, ToolCall
 
 
 def log(*pieces):
@@ -338,3 +338,12 @@ flowchart TD
 def test_inspect_says_why_a_graph_cannot_be_drawn(graphs, cli):
     report = cli("inspect", f"{graphs.component}:described").stdout
     assert "cannot be drawn" in report and "graph.json" in report
+
+
+def test_a_tool_works_in_a_new_instance_after_a_slow_model_call(graphs, model):
+    count = ToolCall("count", {})
+    model.script(count, [Stall(0.3), count], "Done.")
+    session = graphs.open(assistant(tools={"count": ["text", "count ", ["count_in_a_static"]]}), model=model)
+    assert session.prompt("go").text == "Done."
+    # The static starts again, since the first instance was let go.
+    assert [result.strip('"') for result in model.requests[-1].tool_results] == ["count 0", "count 0"]

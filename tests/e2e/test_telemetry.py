@@ -310,6 +310,14 @@ def test_no_level_logs_what_the_editor_sends(agent, model):
     assert PRIVATE not in client.stderr and "letmein" not in client.stderr
 
 
+def test_a_failed_turn_logs_the_tokens_that_it_spent(cli, model):
+    model.script(ToolCall("ls", {}), HttpError(400))
+    env = {"ACPKIT_LOG": "info", "ACPKIT_LOG_FORMAT": "json"}
+    stderr = cli("prompt", "coder", "Hi.", model=model, env=env, status=1).stderr
+    [ended] = [json.loads(line) for line in stderr.splitlines() if "turn ended" in line]
+    assert (ended["stop"], ended["tokens"]) == ("failed", 110)
+
+
 def test_a_servers_log_and_spans_name_the_user_but_hold_no_token(remotes, model, collector):
     model.script(f"It is {PRIVATE}.")
     token = "server-token-5d1c88e0"

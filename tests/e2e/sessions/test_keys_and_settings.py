@@ -46,6 +46,14 @@ def test_login_takes_effect_in_a_running_agent_and_so_does_removal(keyless, cli,
     assert session.start("x").error.code == AUTH_REQUIRED
 
 
+@pytest.mark.parametrize(("spoilt", "is_refused"), [("ANTHROPIC_BASE_URL", True), ("OPENAI_BASE_URL", False)])
+def test_with_two_keys_authenticate_checks_the_default_provider(agent, dead_host, spoilt, is_refused):
+    keys = dict.fromkeys(["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], "a-key-0123456789")
+    addresses = dict.fromkeys(["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"], f"http://{dead_host}")
+    call = authenticate(agent("coder", env=keys | addresses | {spoilt: "no-scheme"}))
+    assert spoilt in call.error.message if is_refused else call.result == {}
+
+
 def test_a_refused_key_asks_for_authentication_and_can_be_replaced(keyless, cli, model):
     cli("login", "mock", stdin="wrong-key-0123456789\n")
     session = keyless().new_session()
