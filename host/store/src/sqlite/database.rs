@@ -1,5 +1,6 @@
 //! The SQL.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
@@ -81,6 +82,8 @@ impl Database {
         connection.busy_timeout(PATIENCE)?;
         // The log is read once and then kept as state, so a large page cache would only cost memory.
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -96")?;
+        // On macOS only this flushes the drive's cache, as our own sync does, before the log is overwritten.
+        connection.pragma_update(None, "checkpoint_fullfsync", true)?;
         let journal_mode = || connection.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0));
         // A copy that was made with `VACUUM INTO` has lost its mode.
         if is_blank(&connection)? || journal_mode()? == "delete" {
@@ -96,7 +99,12 @@ impl Database {
             }
         }
         // SQLite takes no lock on this file, so a second descriptor cannot undo one.
-        let journal = connection.path().filter(|path| !path.is_empty()).map(|path| format!("{path}-wal"));
+        let journal = path.map(|given| {
+            // SQLite's own spelling follows links, but is not to be had unless it is UTF-8.
+            let mut name = connection.path().map_or(given.as_os_str(), OsStr::new).to_owned();
+            name.push("-wal");
+            name
+        });
         Ok(Self { journal: journal.map(|path| File::options().write(true).open(path)).transpose()?, connection })
     }
 
