@@ -255,6 +255,7 @@ DAMAGE = {
     "not JSON": (SWAP, '"stepped":', '"stepped"'),
     "a letter in a reply": (SWAP, "Done.", "Gone."),
     "a lost event": ("DELETE FROM events WHERE session = 1 AND seq = 3",),
+    "lost last events": ("DELETE FROM events WHERE seq > (SELECT max(seq) - 2 FROM events)",),
     "a lost blob": ("DELETE FROM blobs WHERE session = 1",),
     "a letter in a blob": ("UPDATE blobs SET content = CAST(replace(content, 'long', 'lone') AS BLOB)",),
 }

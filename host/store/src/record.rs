@@ -95,6 +95,8 @@ async fn read_checked(
     session: &SessionId,
     from: u64,
 ) -> Result<(Vec<Record>, Option<Digest>), StoreError> {
+    // Before the lines, since another process may be adding to them.
+    let appended = if from == 0 { store.length(session).await? } else { 0 };
     let lines = store.read(session, from).await?;
     let (mut records, mut head) = (Vec::with_capacity(lines.len()), None);
     for (seq, (envelope, hash)) in (from..).zip(parse_all(lines, from).await?.into_iter().flatten()) {
@@ -110,7 +112,10 @@ async fn read_checked(
         };
         records.push(envelope.open(blob.as_deref())?);
     }
-    Ok((records, head))
+    match records.len() as u64 {
+        found if found < appended => Err(damaged(found, "it is missing")),
+        _ => Ok((records, head)),
+    }
 }
 
 /// Each line with its hash, in parts. Parsing is most of a load, so a long log's parts get threads of their own.

@@ -22,6 +22,11 @@ pub trait Store: Send + Sync {
     /// The records from number `from` on.
     async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError>;
 
+    /// How many records were appended, so that a load can tell if the last are lost. 0 if no such count is kept.
+    async fn length(&self, _session: &SessionId) -> Result<u64, StoreError> {
+        Ok(0)
+    }
+
     /// One of a session's blobs, or with no digest, all of them.
     async fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, StoreError>;
 

@@ -98,6 +98,11 @@ impl Store for Postgres {
         self.of_session(session, sql, &[&session.as_str(), &(from as i64)]).await
     }
 
+    async fn length(&self, session: &SessionId) -> Result<u64, StoreError> {
+        let rows = self.rows("SELECT length FROM acpkit_sessions WHERE id = $1", &[&session.as_str()]).await?;
+        Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0).unsigned_abs()))
+    }
+
     async fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, StoreError> {
         let [lowest, highest] = sql::digest_range(digest);
         let sql = "SELECT content FROM acpkit_sessions

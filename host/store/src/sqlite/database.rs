@@ -160,6 +160,11 @@ impl Database {
         self.rows(sql, params![key, from as i64], |row| row.get(0))
     }
 
+    pub(super) fn length(&self, session: &SessionId) -> Result<u64, Error> {
+        let sql = "SELECT length FROM sessions WHERE id = ?";
+        Ok(self.rows(sql, [session.as_str()], |row| row.get::<_, i64>(0))?.pop().map_or(0, i64::unsigned_abs))
+    }
+
     pub(super) fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, Error> {
         let [lowest, highest] = sql::digest_range(digest);
         let sql = "SELECT content FROM blobs WHERE session = ? AND digest BETWEEN ? AND ?";

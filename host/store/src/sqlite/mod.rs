@@ -126,6 +126,11 @@ impl Store for Sqlite {
         self.run(move |database| database.read(&session, from)).await
     }
 
+    async fn length(&self, session: &SessionId) -> Result<u64, StoreError> {
+        let session = session.clone();
+        self.run(move |database| database.length(&session)).await
+    }
+
     async fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, StoreError> {
         let session = session.clone();
         self.run(move |database| database.blobs(&session, digest)).await
