@@ -271,8 +271,9 @@ def test_running_host_takes_up_new_rules_and_stops_at_a_broken_or_missing_file(p
         (rule("allow", "true") + rule("deny", "tool == "), 8, "Syntax error"),
         ("\n[[rule]]\nname = 'a'\nverdict = 'deny'\n", 2, "missing field `when`"),
         ("[totals]\nfine = '1'\nbroken = '1 +'\n", 3, "Syntax error"),
+        (rule("deny", "actors.all(it, type(it) == string) && tol == 'pay'"), 3, "no variable `tol`"),
     ],
-    ids=["toml", "key", "verdict", "condition", "missing", "total"],
+    ids=["toml", "key", "verdict", "condition", "missing", "total", "variable"],
 )
 def test_policy_that_does_not_parse_stops_the_start_with_its_line(cli, hostile, puppets, policy, line, says, newline):
     puppets.set_policy(policy.replace("\n", newline))
@@ -299,10 +300,9 @@ def test_policy_from_windows_is_enforced(puppets):
         (rule("ask", "args.amount == 1 ? false : args.amount"), {"amount": 7}),
         (rule("deny", "1 / args.amount > 5"), {"amount": 0}),
         (rule("deny", "args.amount + 1 < 0"), {"amount": 2**63 - 1}),
-        (rule("deny", "args.amount != 1 && misspelt"), {"amount": 2}),
         ("[totals]\nmoney = 'args.amount'", {"amount": "many"}),
     ],
-    ids=["absent", "type", "not-boolean", "division", "overflow", "variable", "total"],
+    ids=["absent", "type", "not-boolean", "division", "overflow", "total"],
 )
 def test_policy_that_fails_to_evaluate_denies(puppets, policy, arguments):
     puppet = puppets(policy=policy)

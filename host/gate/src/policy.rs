@@ -18,6 +18,25 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::table::Ruling;
 
+/// What a condition may refer to.
+const VARIABLES: [&str; 9] = ["agent", "actors", "tool", "kind", "args", "path", "host", "totals", "spent"];
+/// CEL's types and namespaces, which its parser cannot tell from variables.
+const CEL_NAMES: [&str; 13] = [
+    "bool",
+    "bytes",
+    "double",
+    "dyn",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
@@ -71,8 +90,8 @@ impl Policy {
             .map_err(|error| format!("line {}: {}", text::line_at(toml, error.span()), error.message()))?;
         let env = Arc::new(Env::stdlib());
         let compile = |source: &Spanned<String>| {
-            env.compile(&composed(source.get_ref()))
-                .map_err(|error| format!("line {}: {error}", text::line_at(toml, Some(source.span()))))
+            compile_checked(&env, source.get_ref())
+                .map_err(|why| format!("line {}: {why}", text::line_at(toml, Some(source.span()))))
         };
         let totals = written.totals.iter().map(|(name, source)| Ok((name.clone(), compile(source)?)));
         let totals = totals.collect::<Result<_, String>>()?;
@@ -165,6 +184,17 @@ impl Policy {
         context.add_variable_from_value("host", host.trim_end_matches('.'));
         context.add_variable_from_value("spent", HashMap::from(spent));
         context
+    }
+}
+
+/// A misspelt variable would otherwise show only on a call that reaches it.
+fn compile_checked(env: &Env, source: &str) -> Result<Program, String> {
+    let program = env.compile(&composed(source)).map_err(|error| error.to_string())?;
+    let is_known = |name: &str| VARIABLES.contains(&name) || CEL_NAMES.contains(&name);
+    let unknown = program.references().variables().into_iter().filter(|name| !is_known(name)).min().map(str::to_owned);
+    match unknown {
+        Some(name) => Err(format!("there is no variable {}; there are {}", text::code(&name), text::names(VARIABLES))),
+        None => Ok(program),
     }
 }
 
