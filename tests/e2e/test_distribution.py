@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import os
 import re
 from datetime import datetime
 
 import pytest
 
 from harness import tool
+from harness.disk import Disk
 from harness.models import ToolCall
 from harness.offline import run_offline
 from harness.registry import MANIFEST, PASSWORD, USER, WASM_CONFIG, Registry, basic, digest
@@ -132,6 +134,19 @@ def test_a_pushed_component_is_pulled_byte_for_byte(cli, calculator, repository,
     assert fetched.stdout == pushed.stdout
     assert (workspace / "copy.wasm").read_bytes() == calculator.read_bytes()
     assert (pushed.stderr, fetched.stderr) == ("", "")
+
+
+def test_a_pull_to_a_full_disk_leaves_the_last_copy_as_it_was(push, cli, calculator, repository, machine):
+    pinned = push(calculator, f"{repository}:1")
+    with Disk(machine, machine.workspace) as disk:
+        copy = disk.path / "copy.wasm"
+        copy.write_text("old")
+        usual_mode = copy.stat().st_mode
+        with disk.full(spare_kib=8):
+            assert "No space left" in cli("pull", pinned, "-o", "copy.wasm", status=1).stderr
+        assert (os.listdir(disk.path), copy.read_bytes()[:8]) == (["copy.wasm"], b"old")
+        cli("pull", pinned, "-o", "copy.wasm")
+        assert (copy.read_bytes(), copy.stat().st_mode) == (calculator.read_bytes(), usual_mode)
 
 
 def test_oras_finds_the_wasm_layout(push, oras, calculator, repository, workspace):

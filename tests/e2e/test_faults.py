@@ -159,6 +159,18 @@ def test_an_export_to_a_full_disk_leaves_the_last_one_as_it_was(workspace_disk, 
     assert ".tmp" not in stderr
 
 
+def test_an_export_goes_through_a_link_or_a_pipe_and_replaces_neither(stored, cli, workspace):
+    session_id, link, pipe = stored(), workspace / "link", workspace / "pipe"
+    (workspace / "file").write_text("old")
+    link.symlink_to("file")
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (link, pipe):
+            cli("sessions", "export", session_id, "-o", path)
+        assert link.is_symlink() and pipe.is_fifo()
+        assert json.load(reader)["id"] == json.loads((workspace / "file").read_text())["id"] == session_id
+
+
 def test_an_export_to_a_full_stdout_fails(stored, machine, cli):
     session_id = stored()
     machine.wrapper = ["sh", "-c", 'exec "$@" >/dev/full', "sh"]

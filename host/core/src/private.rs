@@ -37,7 +37,15 @@ pub fn open_locked(path: &Path) -> io::Result<File> {
 /// Replaces a file at one stroke: a reader sees the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     create_folder(folder_of(path))?;
-    let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
+    put_in_place(tempfile::NamedTempFile::new_in(folder_of(path))?, path, content)
+}
+
+/// As [`replace`], for a file that is not private: it gets the usual permissions, and its folder must exist.
+pub fn replace_shared(path: &Path, content: &[u8]) -> io::Result<()> {
+    put_in_place(tempfile::Builder::new().make_in(folder_of(path), |staged| File::create_new(staged))?, path, content)
+}
+
+fn put_in_place(mut file: tempfile::NamedTempFile, path: &Path, content: &[u8]) -> io::Result<()> {
     // Through the plain file, whose errors do not name the temporary path.
     file.as_file_mut().write_all(content)?;
     file.as_file().sync_data()?;

@@ -23,6 +23,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use acpkit_host::build::{Project, Trust, scaffold};
+use acpkit_host::core::private;
 use acpkit_host::{Error, Options, Runtime, launch_command, launch_target, mirror_stdio};
 use clap::{CommandFactory, Parser};
 
@@ -89,7 +90,7 @@ async fn run(command: Command) -> Result {
             let built = project.build(runtime.home())?;
             note("Compiling the component for this machine");
             runtime.load_bytes(project.entry(), &built.component).await?;
-            std::fs::write(&output, built.component).map_err(|error| Error::writing(&output, error))?;
+            save(&output, &built.component, private::replace_shared)?;
             print(output.display())
         }
         Command::Inspect { target, json, build, options } => inspect::inspect(&target, json, build, options).await,
@@ -119,6 +120,15 @@ fn own_path() -> String {
 
 fn exit_code(status: std::process::ExitStatus) -> ExitCode {
     status.code().map_or(INTERRUPTED, |code| code as u8).into()
+}
+
+/// Writes the file of an `-o` at one stroke, through any link. A device or a pipe is written to, not replaced.
+fn save(path: &Path, content: &[u8], replace: fn(&Path, &[u8]) -> io::Result<()>) -> Result<()> {
+    let saved = match path.metadata() {
+        Ok(found) if !found.is_file() => std::fs::write(path, content),
+        _ => replace(&path.canonicalize().unwrap_or_else(|_| path.into()), content),
+    };
+    saved.map_err(|error| Error::writing(path, error))
 }
 
 /// Writes a line to stdout.

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use acpkit_host::{Error, Options, Pulled};
+use acpkit_host::core::private;
+use acpkit_host::{Options, Pulled};
 
-use crate::{Result, in_memory, print};
+use crate::{Result, in_memory, print, save};
 
 pub(crate) async fn push(file: &Path, reference: &str) -> Result {
     let runtime = in_memory(Options::default())?;
@@ -17,7 +18,7 @@ pub(crate) async fn pull(reference: &str, output: Option<PathBuf>) -> Result {
     let runtime = in_memory(Options::default())?;
     let Pulled { pinned, component } = runtime.registries().pull(reference).await?;
     if let Some(path) = output {
-        std::fs::write(&path, component).map_err(|error| Error::writing(&path, error))?;
+        save(&path, &component, private::replace_shared)?;
     }
     print(pinned)
 }

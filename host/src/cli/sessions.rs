@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::arguments::{Audit, Sessions};
 use crate::input::read_stdin;
-use crate::{Result, in_memory, note, print, timeline, written};
+use crate::{Result, in_memory, note, print, save, timeline, written};
 
 fn runtime(store: Option<String>) -> Result<Runtime> {
     let mut options = Options::default();
@@ -66,10 +66,8 @@ pub(crate) async fn sessions(action: Sessions, store: Option<String>) -> Result 
         }
         Sessions::Export { id, output: Some(path) } => {
             let (archive, mut json) = (runtime.folders()?.archive(store, &id).await?, Vec::new());
-            archive
-                .export(&mut json)
-                .and_then(|()| private::replace(&path, &json))
-                .map_err(|error| Error::writing(&path, error))?;
+            archive.export(&mut json).map_err(|error| Error::writing(&path, error))?;
+            save(&path, &json, private::replace)?;
             Ok(ExitCode::SUCCESS)
         }
         Sessions::Import { file, cwd, agent, user } => print(import(&runtime, store, &file, &cwd, agent, user).await?),
