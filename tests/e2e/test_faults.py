@@ -310,6 +310,14 @@ def test_a_session_with_a_newer_event_is_refused(stored, cli, store):
     assert_says(cli("prompt", "coder", "Hi", "--resume", session_id, status=1).stderr, "newer acpkit", "upgrade")
 
 
+def test_a_fork_that_fails_leaves_no_copy(stored, coder, model, machine, store):
+    model.script(write("notes", "/scratch/notes.txt"))
+    session = coder().load_session(stored())
+    assert change(store, *DAMAGE["a lost event"])
+    assert "dropped" in session.call("session/fork", cwd=str(machine.workspace), mcpServers=[]).error.message
+    assert len(list(machine.acpkit_home.rglob("notes.txt"))) == 1
+
+
 def test_a_rewind_does_not_restore_a_damaged_copy(stored, coder, model, machine, store):
     machine.write({"a.txt": "precious"})
     model.script(write("new"))

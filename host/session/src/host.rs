@@ -285,8 +285,15 @@ impl Host {
         self.find(id).await?;
         let archive = self.config.folders.archive(store, id).await?;
         self.config.folders.restore_scratch(&archive, &fork)?;
-        archive.copy(store, &fork, self.owner(), Origin::Fork(id.clone()), place).await?;
-        self.open_session(&fork, setup, connect(&fork), false).await
+        let opened = match archive.copy(store, &fork, self.owner(), Origin::Fork(id.clone()), place).await {
+            Ok(()) => self.open_session(&fork, setup, connect(&fork), false).await,
+            Err(error) => Err(error.into()),
+        };
+        if opened.is_err() {
+            // Nobody has been told of the copy, so it would outlive the deletion of the original.
+            let _ = self.config.folders.delete_session(store, &fork).await;
+        }
+        opened
     }
 
     /// This agent's sessions, newest first, a page at a time.
