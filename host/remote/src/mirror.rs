@@ -224,13 +224,13 @@ impl Mirror {
         let id = message.get("id").cloned();
         match (message.get("method").map(|method| method.as_str().unwrap_or_default()), id) {
             (None, Some(id)) => {
-                let request = self.pending.borrow().get(&id).cloned()?;
+                // Before the editor hears of it, since it may then use the id again.
+                let mut request = None;
+                self.pending.send_modify(|pending| request = pending.remove(&id));
+                let request = request?;
                 if let Some(result) = message.get_mut("result") {
                     lock(&self.memory).note(request, result);
                 }
-                self.tell(message).await;
-                self.pending.send_modify(|pending| drop(pending.remove(&id)));
-                return None;
             }
             (Some(method), Some(theirs)) if withhold::QUESTIONS.contains(&method) => {
                 let memory = &mut *lock(&self.memory);
