@@ -111,7 +111,10 @@ impl Store for Postgres {
     }
 
     async fn claim(&self, session: &SessionId) -> Result<Claim, StoreError> {
-        self.claims().await?.take(session).await
+        let (claims, session) = (self.claims().await?.clone(), session.clone());
+        // In a task of its own: if the caller were cancelled midway, the release could overtake the claim.
+        let taken = tokio::spawn(async move { claims.take(&session).await }).await;
+        taken.map_err(|error| StoreError::Backend(error.to_string()))?
     }
 
     async fn list(&self, query: Query) -> Result<Vec<Summary>, StoreError> {
