@@ -63,10 +63,12 @@ pub(super) fn build(project: &Project) -> Result<Built, Error> {
     if !ran.status.success() {
         return Err(Error::Usage(format!("{} does not build; Cargo's errors are above", folder.display())));
     }
+    // On Windows, Cargo spells a real path without the prefix that ours has.
+    let real_manifest = manifest.canonicalize().map_err(|error| Error::in_file(&manifest, error))?;
     let lines = ran.stdout.split(|byte| *byte == b'\n');
     let own = lines
         .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
-        .filter(|it| it.manifest_path == manifest);
+        .filter(|it| it.manifest_path.canonicalize().is_ok_and(|real| real == real_manifest));
     let output =
         own.flat_map(|artifact| artifact.filenames).find(|file| file.extension().is_some_and(|it| it == "wasm"));
     let output = output.ok_or_else(|| {
