@@ -26,6 +26,13 @@ def test_toolchains_and_keys_that_are_there_are_found(cli):
     assert key not in output.stdout + output.stderr
 
 
+def test_a_key_that_chooses_no_model_is_not_called_missing(cli, machine):
+    cli("login", "ollama", stdin="ollama-key-0123456789")
+    assert "`model` in config.toml" in findings(cli("doctor", env={"PATH": "/nowhere"}))["keys"]
+    (machine.acpkit_home / "config.toml").write_text('model = "ollama:small"\n')
+    assert findings(cli("doctor", env={"PATH": "/nowhere"}))["keys"].startswith("ok")
+
+
 def test_a_broken_configuration_or_store_fails(cli, machine):
     store = machine.scratch("store")
     store.write_text("not a database, but long enough to have a header")

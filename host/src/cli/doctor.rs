@@ -76,7 +76,8 @@ fn keys(runtime: &Runtime) -> Finding {
             .map(|()| format!("{} has what it needs", text::code(&model)))
             .map_err(|it| it.message),
         (None, found) if found.is_empty() => {
-            Err("there are none; run `acpkit login`, or set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY".into())
+            let by_key = "run `acpkit login`, or set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY";
+            Err(format!("none chooses a model; {by_key}. For Ollama or another provider, set `model` in config.toml"))
         }
         (None, found) => Ok(format!("for {}; the first is the default", text::names(found))),
     }

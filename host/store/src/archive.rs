@@ -154,7 +154,10 @@ impl Archive {
         let next = self.lines.get(seq as usize + 1).and_then(|line| Envelope::parse(line, seq + 1).ok());
         let disowned = next.is_some_and(|next| Some(next.prev) != self.hash(seq));
         let changed = if disowned { seq } else { seq.saturating_sub(1) };
-        StoreError::Damaged(format!("event {changed} was changed"))
+        let is_reordered = self.lines.get(changed as usize).is_some_and(|line| !line.starts_with(r#"{"v":"#));
+        let how =
+            if is_reordered { ": its keys were sorted or moved, and their order is part of its hash" } else { "" };
+        StoreError::Damaged(format!("event {changed} was changed{how}"))
     }
 
     /// Stores a copy as `id`. It keeps the history, and none of the approvals, directories or pending work.

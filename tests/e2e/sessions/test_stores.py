@@ -215,7 +215,7 @@ def test_a_damaged_export_is_refused_with_the_cause(recorded, cli, workspace):
         (json.dumps(document | {"id": "../up"}), "not an exported session"),
         (json.dumps(document | {"events": []}), "does not open a session"),
         (json.dumps(document | {"blobs": {}}), "missing"),
-        (json.dumps(document, sort_keys=True), "was changed"),
+        (json.dumps(document, sort_keys=True), "its keys were sorted"),
         (text.replace("Fertig", "Kaputt"), "was changed"),
     ]
     for content, cause in damaged:
