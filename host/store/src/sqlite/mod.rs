@@ -146,7 +146,7 @@ impl Store for Sqlite {
 
     async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
         let id = session.clone();
-        self.run(move |database| database.delete(&id)).await?;
+        self.run(move |database| database.delete(&id).and_then(|()| database.sync())).await?;
         self.claims.forget(session);
         Ok(())
     }
@@ -164,7 +164,10 @@ impl Store for Sqlite {
         allow: bool,
     ) -> Result<(), StoreError> {
         let (user, workspace, rule) = (user.to_owned(), workspace.to_owned(), rule.clone());
-        self.run(move |database| database.set_standing_rule(&user, &workspace, &rule, allow)).await
+        self.run(move |database| {
+            database.set_standing_rule(&user, &workspace, &rule, allow).and_then(|()| database.sync())
+        })
+        .await
     }
 
     async fn spent(&self, user: &str, day: u64) -> Result<Totals, StoreError> {
