@@ -73,7 +73,8 @@ def history(lab: Lab) -> Table:
 def _with_history(lab: Lab, interface: str, turns: int) -> dict[str, float]:
     store, (original, _) = lab.store(interface, empty=True), lab.history(turns)
     exported, figures = lab.machine.scratch("exported.json"), {}
-    lab.cli("sessions", "list", *store)
+    with lab.stdio("coder", *store):
+        pass  # This creates the store, which is no part of an import's time.
     figures["import, ms"], output = timed(lab.cli, "sessions", "import", original, *store)
     session = output.strip()
     figures["export, ms"], _ = timed(lab.cli, "sessions", "export", session, "-o", exported, *store)
