@@ -84,7 +84,6 @@ pub(super) struct Bounds {
     /// Besides protected names in the roots.
     pub read_only: Vec<PathBuf>,
     /// A folder that holds the roots, and that they cannot lead out of even if they are swapped for links.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only mounts follow links"))]
     pub fence: Option<PathBuf>,
 }
 
