@@ -109,7 +109,8 @@ impl Requests {
                 tokio::spawn(async move {
                     tokio::time::sleep(RESEND_AFTER).await;
                     if let Some(session) = session.upgrade() {
-                        announce_commands(&session, &editor).await;
+                        // Boxed, so that the task is small while it sleeps.
+                        Box::pin(announce_commands(&session, &editor)).await;
                     }
                 });
             }

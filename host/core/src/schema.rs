@@ -4,7 +4,7 @@ use jsonschema::{PatternOptions, Validator};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Failure, text};
+use crate::{Failure, text, to_json};
 
 /// How many subschemas a schema may have once its references are expanded. Validation visits each at most
 /// once for a value, so this keeps a guest's schema from costing the host exponential time.
@@ -16,17 +16,23 @@ const MAX_EXPANDED: usize = 100_000;
 pub struct Schema {
     source: Value,
     validator: OnceLock<Result<Validator, String>>,
+    bytes: OnceLock<usize>,
 }
 
 impl Schema {
     /// Accepts any JSON. A schema that is not usable fails in [`check`](Self::check).
     pub fn new(source: Value) -> Self {
-        Self { source, validator: OnceLock::new() }
+        Self { source, validator: OnceLock::new(), bytes: OnceLock::new() }
     }
 
     /// The schema as it was given, with no reference expanded.
     pub fn source(&self) -> &Value {
         &self.source
+    }
+
+    /// Its length as JSON.
+    pub fn bytes(&self) -> usize {
+        *self.bytes.get_or_init(|| to_json(&self.source).len())
     }
 
     /// Says where `value` departs from the schema.

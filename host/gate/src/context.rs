@@ -41,8 +41,7 @@ fn tokens_in_all(messages: &[Arc<Message>]) -> u64 {
 
 /// The size of a request, for when the provider does not say.
 pub(crate) fn estimate(request: &Request<'_>) -> u64 {
-    let tools: usize =
-        request.tools.iter().map(|tool| tool.description.len() + acpkit_core::to_json(&tool.schema).len()).sum();
+    let tools: usize = request.tools.iter().map(|tool| tool.description.len() + tool.schema.bytes()).sum();
     (request.system.len() + tools) as u64 / BYTES_PER_TOKEN + tokens_in_all(request.messages)
 }
 

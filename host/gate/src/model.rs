@@ -226,6 +226,7 @@ impl Stream<'_> {
             // Its calls will never run, and their arguments may be cut off.
             message.parts.retain(|part| !matches!(part, acpkit_core::message::Part::Call(_)));
         }
+        message.parts.shrink_to_fit();
         let reported = self.reply.usage.filter(|usage| usage.tokens() > 0 && !incomplete);
         message.tokens = reported.map(|usage| usage.tokens());
         let mut usage = match reported {

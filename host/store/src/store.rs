@@ -15,6 +15,9 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// A hint that a write will soon follow. It must not wait.
+    fn expect_writes(&self) {}
+
     /// Writes all of a batch or none of it. A batch that starts at 0 creates the session.
     /// Fails with [`StoreError::Conflict`] unless it starts where the log ends, and no other host has taken the claim.
     async fn append(&self, batch: Batch) -> Result<(), StoreError>;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use acpkit_core::message::{Media, ToolCall, Usage};
 use serde_json::{Value, json};
 
-use super::schema::parameters;
+use super::schema::definition;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset, items, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -44,19 +44,16 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
         "format": request.output_schema.map(|schema| json!({"type": "json_schema", "schema": simplified(schema)})),
     });
     drop_unset(&mut output);
-    let tools = request.tools.iter();
-    let tools =
-        tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": parameters(tool)}));
     let mut body = json!({
         "model": name,
         "stream": true,
         "max_tokens": max_tokens,
         "system": (!system.trim().is_empty()).then(|| json!([{"type": "text", "text": system, "cache_control": cached}])),
-        "tools": tools.collect::<Value>(),
         "temperature": prepared.temperature(),
         "thinking": thinking,
         "output_config": Some(output).filter(|output| *output != json!({})),
     });
+    body["tools"] = request.tools.iter().map(|tool| definition(tool, "input_schema")).collect();
     let message = |(role, blocks)| Value::from_iter([("role", Value::from(role)), ("content", Value::Array(blocks))]);
     body["messages"] = turns.into_iter().map(message).collect();
     Wire { path: "/v1/messages".into(), headers, body }

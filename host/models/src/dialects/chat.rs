@@ -6,7 +6,7 @@ use acpkit_core::tool::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::schema::parameters;
+use super::schema::definition;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset, items, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -28,7 +28,6 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
         "model": name,
         "stream": true,
         "stream_options": {"include_usage": true},
-        "tools": request.tools.iter().map(|tool| function(tool)).collect::<Value>(),
         "response_format": request.output_schema.map(format),
         "temperature": prepared.temperature(),
         "reasoning_effort": prepared.thinking().map(|level| level.name()),
@@ -36,12 +35,13 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     });
     // OpenAI's newer models refuse the older name, and many other servers know only that one.
     body[if official { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
+    body["tools"] = request.tools.iter().map(|tool| function(tool)).collect();
     body["messages"] = messages.into();
     Wire { path: "/chat/completions".into(), headers: Vec::new(), body }
 }
 
 pub(super) fn function(tool: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": parameters(tool)}})
+    Value::from_iter([("type", "function".into()), ("function", definition(tool, "parameters"))])
 }
 
 fn user(pieces: &[Piece<'_>]) -> Value {

@@ -50,11 +50,11 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
     let mut body = json!({
         "model": name,
         "stream": true,
-        "tools": request.tools.iter().map(|tool| chat::function(tool)).collect::<Value>(),
         "format": request.output_schema,
         "think": prepared.thinking().map(|level| level.name()),
         "options": options,
     });
+    body["tools"] = request.tools.iter().map(|tool| chat::function(tool)).collect();
     body["messages"] = messages.into();
     Wire { path: "/api/chat".into(), headers: Vec::new(), body }
 }

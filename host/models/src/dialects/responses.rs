@@ -6,7 +6,7 @@ use acpkit_core::message::{ToolCall, Usage};
 use acpkit_core::to_json;
 use serde_json::{Value, json};
 
-use super::schema::parameters;
+use super::schema::definition;
 use super::{Decoder, Prepared, Wire, count_at, drop_unset, text_at};
 use crate::history::{self, Entry, Piece, Said};
 use crate::{Finish, ModelError, Reply};
@@ -21,8 +21,10 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
         }
     }
     let tools = request.tools.iter().map(|tool| {
+        let mut function = definition(tool, "parameters");
         // Strict, the default, refuses schemas with optional properties.
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": parameters(tool), "strict": false})
+        (function["type"], function["strict"]) = ("function".into(), false.into());
+        function
     });
     let format =
         |schema| json!({"format": {"type": "json_schema", "name": "output", "schema": schema, "strict": false}});
@@ -36,13 +38,13 @@ pub(super) fn encode(prepared: &Prepared<'_>) -> Wire {
         "store": false,
         "include": (facts.thinks != Some(false)).then_some(["reasoning.encrypted_content"]),
         "instructions": Some(system).filter(|system| !system.is_empty()),
-        "tools": tools.collect::<Value>(),
         "text": request.output_schema.map(format),
         "reasoning": Some(reasoning).filter(|reasoning| *reasoning != json!({})),
         "temperature": prepared.temperature(),
         "max_output_tokens": request.max_tokens,
         "prompt_cache_key": request.cache_key,
     });
+    body["tools"] = tools.collect();
     body["input"] = input.into();
     Wire { path: "/responses".into(), headers: Vec::new(), body }
 }

@@ -11,8 +11,14 @@ const RULES: [&str; 5] = ["allOf", "anyOf", "oneOf", "enum", "not"];
 /// References could otherwise make a small schema take quadratic time.
 const MAX_BRANCHES: usize = 64;
 
+/// A tool's name and description, with its schema under `key`. This moves the schema, which `json!` would copy.
+pub(super) fn definition(tool: &ToolSpec, key: &str) -> Value {
+    let (name, description) = (tool.name.as_str().into(), tool.description.as_str().into());
+    Value::from_iter([("name", name), ("description", description), (key, parameters(tool))])
+}
+
 /// A rule at the top moves to the description, and its branches' properties join the schema's own.
-pub(super) fn parameters(tool: &ToolSpec) -> Value {
+fn parameters(tool: &ToolSpec) -> Value {
     let source = tool.schema.source();
     let Value::Object(mut schema) = source.clone() else { return source.clone() };
     let rules: Map<_, _> = RULES.iter().filter_map(|rule| schema.shift_remove_entry(*rule)).collect();

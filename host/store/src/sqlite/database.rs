@@ -113,6 +113,17 @@ impl Database {
         Ok(self.journal.iter().try_for_each(File::sync_data)?)
     }
 
+    /// The first write to an empty log waits for the disk. This makes one that changes nothing, unless it would wait
+    /// for another process.
+    pub(super) fn begin_journal(&mut self) -> Result<(), Error> {
+        let Some(0) = self.journal.as_ref().map(File::metadata).transpose()?.map(|found| found.len()) else {
+            return Ok(());
+        };
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let written = self.connection.pragma_update(None, "application_id", APPLICATION_ID);
+        Ok(self.connection.busy_timeout(PATIENCE).and(written)?)
+    }
+
     pub(super) fn append(&mut self, batch: &Batch) -> Result<(), Error> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let Summary { id, owner, cwd, additional_directories, title, updated } = &batch.summary;

@@ -72,10 +72,14 @@ impl Sqlite {
         job: impl FnOnce(&mut Opener, oneshot::Sender<Result<T, StoreError>>) + Send + 'static,
     ) -> Result<T, StoreError> {
         let (reply, result) = oneshot::channel();
-        if let Some((sender, _)) = &self.worker {
-            let _ = sender.send(Box::new(|opener| job(opener, reply)));
-        }
+        self.queue(Box::new(|opener| job(opener, reply)));
         result.await.unwrap_or_else(|_| Err(StoreError::Backend("the store's thread has ended".into())))
+    }
+
+    fn queue(&self, job: Job) {
+        if let Some((sender, _)) = &self.worker {
+            let _ = sender.send(job);
+        }
     }
 }
 
@@ -111,6 +115,10 @@ impl Drop for Sqlite {
 impl Store for Sqlite {
     async fn ready(&self) -> Result<(), StoreError> {
         self.run(|_| Ok(())).await
+    }
+
+    fn expect_writes(&self) {
+        self.queue(Box::new(|opener| drop(opener.run(Database::begin_journal))));
     }
 
     async fn append(&self, batch: Batch) -> Result<(), StoreError> {
