@@ -119,6 +119,8 @@ impl Database {
         let Some(0) = self.journal.as_ref().map(File::metadata).transpose()?.map(|found| found.len()) else {
             return Ok(());
         };
+        // A file that cannot be read is to be left as it is.
+        self.connection.query_row("SELECT max(key) FROM sessions", [], |_| Ok(()))?;
         self.connection.busy_timeout(Duration::ZERO)?;
         let written = self.connection.pragma_update(None, "application_id", APPLICATION_ID);
         Ok(self.connection.busy_timeout(PATIENCE).and(written)?)
