@@ -4,10 +4,11 @@ import itertools
 import os
 import re
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Iterator
 
-from clients import Conversation, PromptCommand, warm
+from clients import SETTLE_SECONDS, Conversation, PromptCommand, warm
 from lab import GUESTS, INTERFACES, PADDING, Lab, additions
 from model import Order
 from report import LINEAR, Row, Table
@@ -144,7 +145,7 @@ def interfaces(lab: Lab) -> Table:
                     table.row(row).figures[interface] = figure
     for before, row in itertools.pairwise([Row(""), *table.rows]):
         _judge(row, before)
-    table.notes.append(f"A sync to this disk takes {_sync(lab):.2f} ms, and each turn needs one.")
+    table.notes.append(f"After a pause, a sync to this disk takes {_sync(lab):.2f} ms, and each turn needs one.")
     return table
 
 
@@ -165,11 +166,11 @@ def _unsized(name: str) -> str:
 
 
 def _sync(lab: Lab) -> float:
+    """An append to a log, after the same pause as comes before a cancel."""
     with lab.machine.scratch("synced").open("wb", buffering=0) as file:
-        file.write(bytes(4096))
 
-        def write() -> None:
-            os.pwrite(file.fileno(), os.urandom(4096), 0)
-            os.fsync(file.fileno())
+        def append() -> None:
+            file.write(bytes(4096))
+            os.fdatasync(file.fileno())
 
-        return statistics.median(timeit.repeat(write, number=1, repeat=21)) * 1000
+        return statistics.median(timeit.repeat(append, lambda: time.sleep(SETTLE_SECONDS), number=1, repeat=21)) * 1000
