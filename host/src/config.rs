@@ -90,7 +90,7 @@ pub(crate) fn read_env_file(path: &Path) -> Result<HashMap<String, String>, Erro
     let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         let dotenvy::Error::LineParse(quoted, _) = error else { return Error::in_file(path, error) };
-        let line = text[..text.find(quoted.trim()).unwrap_or(0)].matches('\n').count() + 1;
+        let line = text::line_at(&text, text.find(quoted.trim()).map(|start| start..start));
         Error::in_file(
             path,
             format_args!("line {line} is not NAME=value; put a value with spaces, `\\` or `$` in single quotes"),

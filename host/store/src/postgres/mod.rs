@@ -65,6 +65,11 @@ fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
+/// What standing rules are stored under.
+fn place_of(user: &str, workspace: &Path) -> Digest {
+    Digest::of_json(&(user, workspace.to_string_lossy()))
+}
+
 #[async_trait]
 impl Store for Postgres {
     async fn ready(&self) -> Result<(), StoreError> {
@@ -76,8 +81,8 @@ impl Store for Postgres {
         let (digests, contents): (Vec<_>, Vec<_>) =
             batch.blobs.iter().map(|(digest, content)| (&digest.0[..], &content[..])).unzip();
         let ([day, input, output, calls], cost) = sql::spending(&batch);
-        // A new session is about to be acknowledged, and must outlive a restart of the server.
         let claim = self.claims().await?.of(id);
+        // A new session is about to be acknowledged, and must outlive a restart of the server.
         let is_lazy = batch.durability == Durability::Written && batch.first > 0;
         #[rustfmt::skip]
         let values: Values<'_> = &[
@@ -143,7 +148,7 @@ impl Store for Postgres {
 
     async fn standing_rules(&self, user: &str, workspace: &Path) -> Result<Vec<Rule>, StoreError> {
         let sql = "SELECT component, covers FROM acpkit_standing_rules WHERE place = $1 ORDER BY component, covers";
-        let rows = self.rows(sql, &[&&Digest::of_json(&(user, workspace.to_string_lossy())).0[..]]).await?;
+        let rows = self.rows(sql, &[&&place_of(user, workspace).0[..]]).await?;
         let rule =
             |row: &Row| Some(Rule { component: Digest(row.get::<_, &[u8]>(0).try_into().ok()?), covers: row.get(1) });
         Ok(rows.iter().filter_map(rule).collect())
@@ -156,8 +161,8 @@ impl Store for Postgres {
         rule: &Rule,
         allow: bool,
     ) -> Result<(), StoreError> {
+        let (place, key) = (place_of(user, workspace), Digest::of_json(&(rule.component, &rule.covers)));
         let workspace = workspace.to_string_lossy();
-        let (place, key) = (Digest::of_json(&(user, &workspace)), Digest::of_json(&(rule.component, &rule.covers)));
         let values: Values<'_> = &[&&place.0[..], &&key.0[..], &user, &workspace, &&rule.component.0[..], &rule.covers];
         let (sql, values) = match allow {
             true => {
