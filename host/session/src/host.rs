@@ -174,10 +174,14 @@ impl Host {
         lock(&self.open).get(id)?.upgrade()
     }
 
-    /// Waits for a turn to end, and then until none has for `quiet`. It serves one caller at a time.
+    /// Waits for a turn to end, and then for a span of `quiet` in which none does. It serves one caller at a time.
     pub async fn lull(&self, quiet: Duration) {
         self.turn_ended.notified().await;
-        while tokio::time::timeout(quiet, self.turn_ended.notified()).await.is_ok() {}
+        tokio::time::sleep(quiet).await;
+        // Looking only now and then spares each turn's reply a wake-up.
+        while std::pin::pin!(self.turn_ended.notified()).enable() {
+            tokio::time::sleep(quiet).await;
+        }
     }
 
     /// Cancels every running turn, and waits until each has ended.

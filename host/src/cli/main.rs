@@ -36,6 +36,7 @@ const LAST_WAIT: Duration = Duration::from_millis(300);
 type Result<T = ExitCode> = std::result::Result<T, Error>;
 
 fn main() -> ExitCode {
+    process::grow_heaps_in_strides();
     let command = Arguments::parse().command;
     let ran = telemetry::start(matches!(command, Command::Serve { .. })).and_then(|_exporting| {
         let runtime =

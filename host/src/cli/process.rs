@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use acpkit_host::Host;
 
-const LULL: Duration = Duration::from_secs(1);
+const LULL: Duration = Duration::from_millis(700);
 
 /// A turn holds a few descriptors, and the usual soft limit is 1,024.
 pub(crate) fn allow_many_files() {
@@ -18,6 +18,14 @@ pub(crate) fn allow_many_files() {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(most).max(soft), hard);
         }
     }
+}
+
+/// glibc grows a thread's heap a page at a time, with a system call that stops the other threads' page faults.
+pub(crate) fn grow_heaps_in_strides() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    // SAFETY: it sets a number under the allocator's own lock.
+    let _ = unsafe { nix::libc::mallopt(nix::libc::M_TOP_PAD, 4 << 20) };
 }
 
 /// An editor keeps its agents for days, and glibc keeps what was freed, such as all that compiling one took.
