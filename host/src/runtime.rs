@@ -195,7 +195,7 @@ impl Runtime {
         acpkit_graph::check_tools(tools).map_err(|failure| Error::Usage(failure.message))?;
 
         let (mcp_servers, store) = (self.mcp_servers()?, self.store().await?);
-        store.expect_writes();
+        store.expect_sync();
         Ok(Host::new(HostConfig {
             source,
             user: self.user().into(),

@@ -75,13 +75,25 @@ def change(store, sql, *values):
         return database.execute(sql, values).rowcount
 
 
+def use_up_the_stores_room(session):
+    """The store keeps some room in hand, so on a full disk its first few writes succeed."""
+    for _ in range(1000):
+        call = session.call("session/set_mode", modeId="code")
+        session.client.wait_for(lambda call=call: call.done)
+        if "error" in call.response:
+            return
+    pytest.fail("the store has no end of room")
+
+
 def test_a_disk_that_fills_in_a_turn_stops_it_before_its_next_change(home_disk, coder, model, cli, store, workspace):
     session, stall = coder().new_session(), Stall()
+    other = session.client.new_session()
     session.prompt("One.")
     model.script(["Writing.", stall, write("text")])
     turn = session.start("Two.")
     stall.wait_until_reached()
     with home_disk.full():
+        use_up_the_stores_room(other)
         stall.release()
         assert_says(turn.error.message, store, "disk is full", "free some space")
     assert not (workspace / "a.txt").exists()
@@ -99,6 +111,7 @@ def test_requests_that_a_full_disk_refuses_change_nothing(home_disk, coder, mode
     session.prompt("One.")
     place = {"cwd": str(workspace), "mcpServers": []}
     with home_disk.full():
+        use_up_the_stores_room(session)
         assert "disk is full" in client.call("session/new", place).error.message
         assert "disk is full" in session.call("session/fork", **place).error.message
         assert "disk is full" in session.call("session/set_mode", modeId="plan").error.message

@@ -192,6 +192,17 @@ def test_a_change_to_a_large_file_shows_only_its_surroundings(use, machine, work
     assert (workspace / "large").read_text() == filler + "lock\n" + filler
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_replacing_all_in_a_large_file_shows_and_changes_only_that_stretch(use, workspace, ending):
+    filler, context = f"filler{ending}" * 100_000, f"filler{ending}" * 3
+    old, new = (f"a {word}{ending}between{ending}b {word}{ending}" for word in ("key", "lock"))
+    (workspace / "large").write_bytes((filler + old + filler).encode())
+    done = use.call("edit_file", file_path="large", old_string="key", new_string="lock", replace_all=True)
+    [diff] = done.card.diffs
+    assert (diff["oldText"], diff["newText"]) == (context + old + context, context + new + context)
+    assert (workspace / "large").read_bytes() == (filler + new + filler).encode()
+
+
 def test_the_diff_of_a_large_deleted_file_is_cut_and_says_so(use, machine):
     machine.write({"large": "filler filler filler\n" * 100_000})
     done = use.call("delete", file_path="large")

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::card::Card;
@@ -130,7 +131,7 @@ pub enum Need {
 /// A file that is about to change, with its content where that can be kept.
 pub struct Backup {
     pub change: FileChange,
-    pub content: Option<Vec<u8>>,
+    pub content: Option<Bytes>,
 }
 
 /// What `/rewind` needs to know of one changed file. None stands for a file that does not exist.

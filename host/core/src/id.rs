@@ -62,6 +62,11 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// The hash of these pieces, joined.
+    pub fn of_pieces<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        Self(pieces.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+    }
+
     /// The hash of a value's JSON.
     pub fn of_json<T: Serialize + ?Sized>(value: &T) -> Self {
         Self::of(crate::to_json(value))

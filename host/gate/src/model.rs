@@ -91,7 +91,7 @@ impl Gate {
 
     /// Keeps text as a blob, less any known secret.
     fn keep(&self, text: String) -> Digest {
-        self.log.keep_blob(self.log.secrets().scrub(&text).as_bytes().into())
+        self.log.keep_blob(self.log.secrets().scrub(&text).into_owned())
     }
 
     async fn converse(&self, id: &str, call: &ModelCall) -> Result<Product, Fault> {

@@ -99,7 +99,7 @@ impl Resources {
                     problems.report(&log, title, &guidance.problems.join("\n"));
                 }
                 let text = log.secrets().scrub(&guidance.prompt).into_owned();
-                let blob = log.keep_blob(text.clone().into());
+                let blob = log.keep_blob(text.clone());
                 let _ = reply.send(text);
                 Ok(Product::data(&blob))
             };

@@ -28,7 +28,7 @@ impl Session {
             let mut answer = None;
             session.log.append(Event::TurnBegan(event::Turn { kind: TurnKind::Aside, component }));
             let work = async {
-                answer = session.engine(&turn.gate, &turn.files, &controls).await?.call_tool(call).await?.pop();
+                answer = turn.start_engine(&controls).await?.call_tool(call).await?.pop();
                 Ok(Stop::Done)
             };
             let stop = turn.conduct(work, cancel).await?.stop;

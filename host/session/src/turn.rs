@@ -1,6 +1,6 @@
 //! One turn, from the prompt to the receipt.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use acpkit_core::blueprint::{MESSAGES, Target};
@@ -9,9 +9,9 @@ use acpkit_core::client::Update;
 use acpkit_core::event::{self, Event, Json, Shown, Stop, TurnKind};
 use acpkit_core::manifest::{Controls, OptionValue};
 use acpkit_core::message::{Message, Part, Resource, Role, Usage, text_of};
-use acpkit_core::{FailureKind, Fault, random_id, span, text, to_json, trace};
+use acpkit_core::{FailureKind, Fault, lock, random_id, span, text, to_json, trace};
 use acpkit_gate::{Gate, MODE_OPTION, Scope};
-use acpkit_graph::Component;
+use acpkit_graph::{Component, Engine};
 use acpkit_tools::files::Files;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -35,6 +35,8 @@ pub(crate) struct Turn<'a> {
     pub session: &'a Arc<Session>,
     pub gate: Arc<Gate>,
     pub files: Arc<Files>,
+    /// Kept past the end of the work, so that its instances are freed while the disk syncs.
+    engine: Mutex<Option<Arc<Engine>>>,
 }
 
 /// What a prompt asks for.
@@ -137,7 +139,12 @@ impl Session {
 
 impl<'a> Turn<'a> {
     pub(crate) fn new(session: &'a Arc<Session>, controls: &Controls) -> Self {
-        Self { session, gate: session.gate(controls), files: session.files() }
+        Self { session, gate: session.gate(controls), files: session.files(), engine: Mutex::default() }
+    }
+
+    pub(crate) async fn start_engine(&self, controls: &Controls) -> Result<Arc<Engine>, Fault> {
+        let engine = self.session.engine(&self.gate, &self.files, controls).await?;
+        Ok(lock(&self.engine).insert(engine).clone())
     }
 
     /// Does a turn's work until that ends or is stopped, and then ends the turn.
@@ -270,7 +277,7 @@ impl<'a> Turn<'a> {
                 log.append(for_model(prompt));
             }
         }
-        session.engine(&self.gate, &self.files, &controls).await?.run().await
+        self.start_engine(&controls).await?.run().await
     }
 
     /// Waits for all that the turn started, gives each card its final status, and syncs the log.
@@ -303,7 +310,8 @@ impl<'a> Turn<'a> {
             self.say(question);
         }
         let ended = Event::TurnEnded { stop, error: error.as_ref().map(ToString::to_string) };
-        log.seal(ended, &self.session.host.config.signer).await?;
+        let free_engine = async { drop(lock(&self.engine).take()) };
+        tokio::join!(biased; log.seal(ended, &self.session.host.config.signer), free_engine).0?;
         error.map_or_else(|| Ok(Outcome { stop, usage: log.state(|state| state.turn_totals.usage) }), Err)
     }
 }

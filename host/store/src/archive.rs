@@ -184,7 +184,7 @@ impl Archive {
             summary: log::summary(id, &state),
             first: 0,
             records: self.lines,
-            blobs: self.blobs.into_iter().collect(),
+            blobs: self.blobs.into_iter().map(|(digest, content)| (digest, content.into())).collect(),
             spent: Totals::default(),
             durability: Durability::Synced,
         };

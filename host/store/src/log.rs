@@ -12,6 +12,7 @@ use std::time::Duration;
 use acpkit_core::client::Client;
 use acpkit_core::event::{Delivery, Event};
 use acpkit_core::{Digest, RESERVED_KEY, Secrets, SessionId, lock, now_ms, to_json};
+use bytes::Bytes;
 
 use crate::{Batch, Claim, Durability, Record, Signer, State, Store, StoreError, Summary, Totals, record};
 
@@ -52,7 +53,7 @@ struct Inner {
 #[derive(Default)]
 struct Pending {
     records: Vec<String>,
-    blobs: Vec<(Digest, Vec<u8>)>,
+    blobs: Vec<(Digest, Bytes)>,
     bytes: usize,
     spent: Totals,
     /// Holds the result of something that must not be done twice.
@@ -240,8 +241,8 @@ impl Log {
         }
     }
 
-    /// Appends an event and a receipt for it, and syncs both.
-    pub async fn seal(self: &Arc<Self>, event: Event, signer: &Signer) -> Result<(), StoreError> {
+    /// Appends an event and a receipt for it, and syncs both. Unlike [`Log::commit`], it must be awaited to its end.
+    pub async fn seal(&self, event: Event, signer: &Signer) -> Result<(), StoreError> {
         let (event, json) = self.encode(event);
         {
             let mut inner = lock(&self.inner);
@@ -249,7 +250,7 @@ impl Log {
             let receipt = signer.receipt(inner.head);
             inner.push(&receipt, to_json(&receipt));
         }
-        self.commit(Durability::Synced).await
+        self.write(Durability::Synced).await
     }
 
     fn encode(&self, event: Event) -> (Event, String) {
@@ -268,7 +269,8 @@ impl Log {
     }
 
     /// Keeps content for later events to cite by its hash.
-    pub fn keep_blob(&self, content: Vec<u8>) -> Digest {
+    pub fn keep_blob(&self, content: impl Into<Bytes>) -> Digest {
+        let content = content.into();
         let digest = Digest::of(&content);
         lock(&self.inner).keep_blob(digest, content);
         digest
@@ -276,7 +278,7 @@ impl Log {
 
     /// Content by its hash, whether it is stored or still pending.
     pub async fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>, StoreError> {
-        let pending = lock(&self.inner).pending.blobs.iter().find(|blob| blob.0 == digest).map(|blob| blob.1.clone());
+        let pending = lock(&self.inner).pending.blobs.iter().find(|blob| blob.0 == digest).map(|blob| blob.1.to_vec());
         if pending.is_some() || self.is_rehearsal() {
             return Ok(pending);
         }
@@ -351,14 +353,14 @@ impl Inner {
         }
         let (line, blob) = record::encode(self.length, now_ms(), self.head, json);
         if let Some((digest, content)) = blob {
-            self.keep_blob(digest, content);
+            self.keep_blob(digest, content.into());
         }
         (self.length, self.head) = (self.length + 1, Digest::of(&line));
         self.count(line.len());
         self.pending.records.push(line);
     }
 
-    fn keep_blob(&mut self, digest: Digest, content: Vec<u8>) {
+    fn keep_blob(&mut self, digest: Digest, content: Bytes) {
         if self.blobs.insert(digest) {
             self.count(content.len());
             self.pending.blobs.push((digest, content));

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use acpkit_core::event::{Owner, Rule};
 use acpkit_core::{Digest, Fault, SessionId};
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::Serialize;
 
 use crate::Totals;
@@ -15,8 +16,8 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// A hint that a write will soon follow. It must not wait.
-    fn expect_writes(&self) {}
+    /// A hint that a synced batch will soon follow. It must not wait.
+    fn expect_sync(&self) {}
 
     /// Writes all of a batch or none of it. A batch that starts at 0 creates the session.
     /// Fails with [`StoreError::Conflict`] unless it starts where the log ends, and no other host has taken the claim.
@@ -66,7 +67,7 @@ pub struct Batch {
     /// Lines of JSON, to be returned byte for byte, since each is hashed. May be empty, to sync earlier batches.
     pub records: Vec<String>,
     /// Content that records cite, each with its hash.
-    pub blobs: Vec<(Digest, Vec<u8>)>,
+    pub blobs: Vec<(Digest, Bytes)>,
     /// What these records add to the user's totals for the day of `summary.updated`.
     pub spent: Totals,
     pub durability: Durability,

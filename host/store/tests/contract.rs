@@ -7,23 +7,19 @@ use acpkit_core::event::{Owner, Rule};
 use acpkit_core::message::Usage;
 use acpkit_core::{Digest, SessionId, random_id};
 use acpkit_store::{Batch, Durability, Query, Sqlite, Store, StoreError, Summary, Totals};
+use bytes::Bytes;
 
 /// Two hosts' views of one store, and a user that no other test has.
 struct Pair {
     ours: Arc<dyn Store>,
     theirs: Arc<dyn Store>,
     owner: Owner,
-    _folder: Option<tempfile::TempDir>,
+    folder: Option<tempfile::TempDir>,
 }
 
 impl Pair {
     fn of(open: impl Fn() -> Arc<dyn Store>, folder: Option<tempfile::TempDir>) -> Self {
-        Self {
-            ours: open(),
-            theirs: open(),
-            owner: Owner { user: random_id(), agent: "agent".into() },
-            _folder: folder,
-        }
+        Self { ours: open(), theirs: open(), owner: Owner { user: random_id(), agent: "agent".into() }, folder }
     }
 
     fn memory() -> Self {
@@ -82,7 +78,7 @@ async fn a_batch_that_is_out_of_place_changes_nothing(pair: Pair) {
     let id = pair.session(&["one", "two"]).await;
     for first in [0, 1, 3] {
         let mut batch = pair.batch(&id, first, &["stray"]);
-        (batch.blobs, batch.spent.calls) = (vec![(Digest::of("blob"), b"blob".into())], 1);
+        (batch.blobs, batch.spent.calls) = (vec![(Digest::of("blob"), "blob".into())], 1);
         assert!(matches!(pair.theirs.append(batch).await, Err(StoreError::Conflict(_))), "at {first}");
     }
     assert_eq!(pair.ours.read(&id, 0).await.unwrap(), ["one", "two"]);
@@ -103,7 +99,7 @@ async fn a_deleted_session_is_gone_and_others_stay(pair: Pair) {
 
 async fn blobs_belong_to_their_session(pair: Pair) {
     let (id, other) = (pair.session(&["one"]).await, pair.session(&["one"]).await);
-    let blobs = [&b"\0\xff"[..], b""].map(|blob| (Digest::of(blob), blob.to_vec()));
+    let blobs = [&b"\0\xff"[..], b""].map(|blob| (Digest::of(blob), Bytes::from(blob)));
     for first in [1, 2] {
         pair.ours.append(Batch { blobs: blobs.clone().into(), ..pair.batch(&id, first, &["more"]) }).await.unwrap();
     }
@@ -176,6 +172,39 @@ async fn spending_adds_up_by_day_and_outlives_its_session(pair: Pair) {
     assert_eq!(pair.theirs.spent("stranger", 7).await.unwrap(), Totals::default());
 }
 
+async fn hosts_that_append_at_once_lose_nothing(pair: Pair) {
+    let lines: Vec<_> = (0..100).map(|number| number.to_string().repeat(300 * number)).collect();
+    let write = async |store: &dyn Store| {
+        let id = SessionId::random();
+        for (first, line) in (0..).zip(&lines) {
+            store.append(pair.batch(&id, first, &[line])).await.unwrap();
+        }
+        id
+    };
+    let (ours, theirs) = tokio::join!(write(&*pair.ours), write(&*pair.theirs));
+    assert!(pair.theirs.read(&ours, 0).await.unwrap() == lines);
+    assert!(pair.ours.read(&theirs, 0).await.unwrap() == lines);
+}
+
+#[tokio::test]
+async fn what_a_crash_leaves_of_sqlite_holds_every_synced_batch() {
+    let (pair, mut lines) = (Pair::sqlite(), vec!["first".to_owned()]);
+    let (id, folder) = (pair.session(&["first"]).await, pair.folder.as_ref().unwrap().path());
+    // Until the write-ahead log has reached its full length and begun again.
+    for first in 1..40 {
+        lines.push(first.to_string().repeat(2_500 * first as usize));
+        pair.ours.expect_sync();
+        pair.ours.append(pair.batch(&id, first, &[lines.last().unwrap()])).await.unwrap();
+        // This waits for what the store does after it has replied.
+        pair.ours.ready().await.unwrap();
+        let remains = tempfile::tempdir().unwrap();
+        for name in ["sessions.db", "sessions.db-wal"] {
+            std::fs::copy(folder.join(name), remains.path().join(name)).unwrap();
+        }
+        assert!(Sqlite::open(remains.path().join("sessions.db")).read(&id, 0).await.unwrap() == lines);
+    }
+}
+
 macro_rules! on_each_store {
     ($($promise:ident),* $(,)?) => {
         on_each_store!(memory: $($promise)*);
@@ -196,6 +225,7 @@ macro_rules! on_each_store {
 on_each_store!(
     lines_come_back_exactly_and_in_order,
     a_batch_that_is_out_of_place_changes_nothing,
+    hosts_that_append_at_once_lose_nothing,
     a_deleted_session_is_gone_and_others_stay,
     blobs_belong_to_their_session,
     one_host_has_a_claim_until_it_drops_it,

@@ -1,7 +1,5 @@
 //! The SQL.
 
-use std::ffi::OsStr;
-use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,9 +7,10 @@ use acpkit_core::event::{Owner, Rule};
 use acpkit_core::message::Usage;
 use acpkit_core::{Digest, SessionId, private, to_json};
 use rusqlite::types::Value;
-use rusqlite::{Connection, ErrorCode, MAIN_DB, OptionalExtension, Row, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OptionalExtension, Row, params};
 
 use super::claims;
+use super::wal::Wal;
 use crate::sql::{self, Parameter};
 use crate::{Batch, Query, StoreError, Summary, Totals};
 
@@ -63,13 +62,13 @@ impl Error {
 
 pub(super) struct Database {
     connection: Connection,
-    /// The write-ahead log, which we sync ourselves so that one sync can serve many commits.
-    journal: Option<File>,
+    /// None in memory.
+    wal: Option<Wal>,
 }
 
 impl Database {
     pub(super) fn open(path: Option<&Path>) -> Result<Self, Error> {
-        let mut connection = match path {
+        let connection = match path {
             Some(path) => {
                 // SQLite gives its side files the mode of this one.
                 if !path.exists() {
@@ -91,43 +90,51 @@ impl Database {
             let _alone = path.map(claims::creation_lock).transpose()?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
             if is_blank(&connection)? {
-                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                transaction.execute_batch(include_str!("schema.sql"))?;
-                transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-                transaction.pragma_update(None, "user_version", VERSION)?;
-                transaction.commit()?;
+                transaction(&connection, || {
+                    connection.execute_batch(include_str!("schema.sql"))?;
+                    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+                    Ok(connection.pragma_update(None, "user_version", VERSION)?)
+                })?;
             }
         }
-        // SQLite takes no lock on this file, so a second descriptor cannot undo one.
-        let journal = path.map(|given| {
-            // SQLite's own spelling follows links, but is not to be had unless it is UTF-8.
-            let mut name = connection.path().map_or(given.as_os_str(), OsStr::new).to_owned();
-            name.push("-wal");
-            name
-        });
-        Ok(Self { journal: journal.map(|path| File::options().write(true).open(path)).transpose()?, connection })
+        // SQLite's own spelling follows links, but is not to be had unless it is UTF-8.
+        let wal = path.map(|given| Wal::beside(connection.path().map_or(given, Path::new))).transpose()?;
+        Ok(Self { connection, wal })
     }
 
     /// Makes every commit so far survive the death of the machine. SQLite itself syncs around each checkpoint.
     pub(super) fn sync(&self) -> Result<(), Error> {
-        Ok(self.journal.iter().try_for_each(File::sync_data)?)
+        Ok(self.wal.iter().try_for_each(Wal::sync)?)
     }
 
-    /// The first write to an empty log waits for the disk. This makes one that changes nothing, unless it would wait
-    /// for another process.
-    pub(super) fn begin_journal(&mut self) -> Result<(), Error> {
-        let Some(0) = self.journal.as_ref().map(File::metadata).transpose()?.map(|found| found.len()) else {
+    /// Does now what the next sync would otherwise wait for.
+    pub(super) fn prepare_sync(&self) -> Result<(), Error> {
+        let Some(wal) = &self.wal else { return Ok(()) };
+        if wal.length()? > 0 {
+            wal.start_writing_out();
             return Ok(());
-        };
+        }
         // A file that cannot be read is to be left as it is.
         self.connection.query_row("SELECT max(key) FROM sessions", [], |_| Ok(()))?;
-        self.connection.busy_timeout(Duration::ZERO)?;
-        let written = self.connection.pragma_update(None, "application_id", APPLICATION_ID);
-        Ok(self.connection.busy_timeout(PATIENCE).and(written)?)
+        // The first write to an empty log waits for the disk. This one changes nothing.
+        unless_locked(&self.connection, || Ok(self.connection.pragma_update(None, "application_id", APPLICATION_ID)?))
     }
 
-    pub(super) fn append(&mut self, batch: &Batch) -> Result<(), Error> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    /// Makes room in the log for the commits to come.
+    pub(super) fn make_room(&mut self) -> Result<(), Error> {
+        let Some(wal) = &mut self.wal else { return Ok(()) };
+        if wal.is_growing()? {
+            unless_locked(&self.connection, || transaction(&self.connection, || Ok(wal.extend()?)))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn append(&self, batch: &Batch) -> Result<(), Error> {
+        transaction(&self.connection, || self.insert(batch))
+    }
+
+    fn insert(&self, batch: &Batch) -> Result<(), Error> {
+        let connection = &self.connection;
         let Summary { id, owner, cwd, additional_directories, title, updated } = &batch.summary;
         let (first, updated) = (batch.first as i64, *updated as i64);
         let sql = if first == 0 {
@@ -140,31 +147,31 @@ impl Database {
         let (cwd, directories, count) = (cwd.to_string_lossy(), to_json(additional_directories), batch.records.len());
         let values =
             params![id.as_str(), owner.user, owner.agent, cwd, directories, title, updated, first, count as i64];
-        let changed = transaction.prepare_cached(sql)?.execute(values)?;
-        let key = key_of(&transaction, id)?;
+        let changed = connection.prepare_cached(sql)?.execute(values)?;
+        let key = key_of(connection, id)?;
         if changed == 0 {
             return Err(StoreError::Conflict(id.clone()).into());
         }
 
-        let mut insert = transaction.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?;
+        let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?;
         for (seq, line) in (first..).zip(&batch.records) {
             insert.execute(params![key, seq, line])?;
         }
         drop(insert);
         for (digest, content) in &batch.blobs {
             // Written in place, since SQLite would make two copies of a value that is bound.
-            let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, zeroblob(?))")?;
+            let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, zeroblob(?))")?;
             if insert.execute(params![key, digest.0, content.len() as i64])? > 0 {
-                let row = transaction.last_insert_rowid();
-                transaction.blob_open(MAIN_DB, c"blobs", c"content", row, false)?.write_at(content, 0)?;
+                let row = connection.last_insert_rowid();
+                connection.blob_open(MAIN_DB, c"blobs", c"content", row, false)?.write_at(content, 0)?;
             }
         }
         if let ([day, input, output, calls @ (1..)], cost) = sql::spending(batch) {
             let sql = "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
                        SET input = input + ?3, output = output + ?4, cost = cost + ?5, calls = calls + ?6";
-            transaction.prepare_cached(sql)?.execute(params![owner.user, day, input, output, cost, calls])?;
+            connection.prepare_cached(sql)?.execute(params![owner.user, day, input, output, cost, calls])?;
         }
-        Ok(transaction.commit()?)
+        Ok(())
     }
 
     pub(super) fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, Error> {
@@ -197,18 +204,19 @@ impl Database {
         Ok(summaries?.into_iter().collect::<Result<_, _>>()?)
     }
 
-    pub(super) fn delete(&mut self, session: &SessionId) -> Result<(), Error> {
+    pub(super) fn delete(&self, session: &SessionId) -> Result<(), Error> {
         // Overwrite the freed pages, so that the text is really gone.
         self.connection.pragma_update(None, "secure_delete", true)?;
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for sql in [
-            "DELETE FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?)",
-            "DELETE FROM blobs WHERE session = (SELECT key FROM sessions WHERE id = ?)",
-            "DELETE FROM sessions WHERE id = ?",
-        ] {
-            transaction.execute(sql, [session.as_str()])?;
-        }
-        Ok(transaction.commit()?)
+        transaction(&self.connection, || {
+            for sql in [
+                "DELETE FROM events WHERE session = (SELECT key FROM sessions WHERE id = ?)",
+                "DELETE FROM blobs WHERE session = (SELECT key FROM sessions WHERE id = ?)",
+                "DELETE FROM sessions WHERE id = ?",
+            ] {
+                self.connection.execute(sql, [session.as_str()])?;
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn standing_rules(&self, user: &str, workspace: &Path) -> Result<Vec<Rule>, Error> {
@@ -252,6 +260,21 @@ impl Database {
     ) -> Result<Vec<T>, Error> {
         Ok(self.connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
     }
+}
+
+/// Does all of `work` or none, under the write lock. Unlike rusqlite's own, this parses its statements only once.
+fn transaction(connection: &Connection, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    let run = |sql| Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?);
+    run("BEGIN IMMEDIATE")?;
+    work().and_then(|()| run("COMMIT")).inspect_err(|_| drop(run("ROLLBACK")))
+}
+
+/// Fails at once where `work` would wait for another process.
+fn unless_locked(connection: &Connection, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let done = work();
+    connection.busy_timeout(PATIENCE)?;
+    done
 }
 
 /// Whether the database has yet to be set up. Fails if it is someone else's or too new.

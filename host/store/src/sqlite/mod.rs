@@ -2,6 +2,7 @@
 
 mod claims;
 mod database;
+mod wal;
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -88,6 +89,8 @@ impl Opener {
         if !self.unsynced.is_empty() {
             let synced = self.run(|database| database.sync());
             self.unsynced.drain(..).for_each(|reply| drop(reply.send(synced.clone())));
+            // Without it, the next sync is only slower.
+            let _ = self.run(Database::make_room);
         }
     }
 
@@ -117,8 +120,8 @@ impl Store for Sqlite {
         self.run(|_| Ok(())).await
     }
 
-    fn expect_writes(&self) {
-        self.queue(Box::new(|opener| drop(opener.run(Database::begin_journal))));
+    fn expect_sync(&self) {
+        self.queue(Box::new(|opener| drop(opener.run(|database| database.prepare_sync()))));
     }
 
     async fn append(&self, batch: Batch) -> Result<(), StoreError> {

@@ -14,10 +14,12 @@ use acpkit_core::files::FileReply;
 use acpkit_core::tool::ToolOutput;
 use acpkit_core::{Digest, Failure, Fault, text};
 use async_trait::async_trait;
+use bytes::Bytes;
 use tokio::sync::OwnedMutexGuard;
 
 use self::tree::Tree;
 use super::edit::{self, BOM, Edit};
+use super::splice::Spliced;
 use super::workspace::{LastLink, RootKind, Spot};
 use super::{Files, Reader, approved, blocking, diff};
 
@@ -67,11 +69,12 @@ enum Plan {
 
 struct FilePlan {
     /// None where there is no file.
-    on_disk: Option<Vec<u8>>,
-    in_editor: Option<String>,
+    on_disk: Option<Bytes>,
+    in_editor: Option<Bytes>,
     /// None to delete it.
-    after: Option<Vec<u8>>,
-    through_editor: bool,
+    after: Option<Spliced>,
+    /// `after`, where the editor is the one to write it.
+    for_editor: Option<String>,
     replaced: u32,
 }
 
@@ -119,7 +122,7 @@ impl Files {
             return Err(Failure::failed("the result is too large, and this session has no `/scratch` to keep it in"));
         }
         blocking(move || {
-            commit::replace(&spot, commit::current(&spot, MAX_FILE)?.as_deref(), Some(text.as_bytes()), None)
+            commit::replace(&spot, commit::current(&spot, MAX_FILE)?.as_deref(), Some(&Spliced::whole(text)), None)
         })
         .await
     }
@@ -185,7 +188,11 @@ impl Effect for Change {
                 self.further_needs.push(Need::ReadSensitive(path.clone()));
             }
             Ok(Plan::File(plan)) => {
-                let (content, first) = diff::show(&path, plan.before(), plan.after.as_deref().unwrap_or_default());
+                let (content, first) = diff::show(
+                    &path,
+                    plan.before().map(|it| &it[..]),
+                    plan.after.as_ref().unwrap_or(&Spliced::default()),
+                );
                 (card.content, line) = (content, Some(first));
             }
             Ok(Plan::Tree(tree)) => {
@@ -204,17 +211,16 @@ impl Effect for Change {
     async fn backups(&mut self) -> Result<Vec<Backup>, Failure> {
         let mut backups = match &self.plan {
             Some(Ok(Plan::File(plan))) => {
-                let digest = |content: Option<&[u8]>| content.map(Digest::of);
                 let mode = plan.after.is_none().then(|| commit::mode_of(&self.spot)).flatten();
                 let change = FileChange {
                     path: self.spot.path(),
-                    before: digest(plan.before()),
+                    before: plan.before().map(Digest::of),
                     kept: false,
-                    after: digest(plan.after.as_deref()),
+                    after: plan.after.as_ref().map(Spliced::digest),
                     mode,
                 };
-                let keep = |before: &&[u8]| !self.spot.secret && before.len() as u64 <= MAX_BACKUP;
-                vec![Backup { change, content: plan.before().filter(keep).map(Into::into) }]
+                let keep = |before: &&Bytes| !self.spot.secret && before.len() as u64 <= MAX_BACKUP;
+                vec![Backup { change, content: plan.before().filter(keep).cloned() }]
             }
             Some(Ok(Plan::Tree(tree))) => {
                 let (tree, spot) = (tree.clone(), self.spot.clone());
@@ -271,7 +277,7 @@ impl Intent {
             }
         };
         let note = CardContent::Markdown(format!("{note}, since the file may hold secrets."));
-        [note].into_iter().chain(diff::show(path, Some(old), new).0).collect()
+        [note].into_iter().chain(diff::show(path, Some(old), &Spliced::whole(new)).0).collect()
     }
 }
 
@@ -295,11 +301,11 @@ impl Change {
             }
         });
         let on_disk = match found.await? {
-            Ok(on_disk) => on_disk,
+            Ok(on_disk) => on_disk.map(Bytes::from),
             Err(tree) => return Ok(Plan::Tree(tree)),
         };
-        let in_editor = if deleting { None } else { self.files.editor_text(&self.spot).await };
-        Ok(Plan::File(FilePlan { on_disk, in_editor, after: None, through_editor: false, replaced: 0 }))
+        let in_editor = if deleting { None } else { self.files.editor_text(&self.spot).await.map(Bytes::from) };
+        Ok(Plan::File(FilePlan { on_disk, in_editor, after: None, for_editor: None, replaced: 0 }))
     }
 
     async fn plan(&self) -> Result<Plan, Failure> {
@@ -309,32 +315,40 @@ impl Change {
         };
         let missing = || self.spot.failure(&std::io::ErrorKind::NotFound.into());
         plan.after = match &self.intent {
-            Intent::Write(content) if self.reader == Reader::Guest => Some(content.clone().into_bytes()),
+            Intent::Write(content) if self.reader == Reader::Guest => Some(Spliced::whole(content.clone())),
             Intent::Write(content)
                 if content.contains('\u{fffd}') && plan.before().is_some_and(|it| str::from_utf8(it).is_err()) =>
             {
                 let why = "is not UTF-8, and this would lose its unreadable bytes; use edit_file";
                 return Err(Failure::invalid(format!("{} {why}", self.spot.quoted())));
             }
-            Intent::Write(content) => Some(edit::in_style_of(plan.before().unwrap_or_default(), content)),
+            Intent::Write(content) => {
+                Some(Spliced::whole(edit::in_style_of(plan.before().unwrap_or(&Bytes::new()), content)))
+            }
             Intent::Edit(edit) => {
-                let edited = edit.apply_around(&self.files.secrets, plan.before().ok_or_else(missing)?, MAX_FILE);
+                let edited = edit.apply(&self.files.secrets, plan.before().ok_or_else(missing)?, MAX_FILE);
                 let (edited, replaced) = edited.map_err(|failure| failure.within(self.spot.quoted()))?;
                 plan.replaced = replaced;
                 Some(edited)
             }
             Intent::Delete => plan.before().ok_or_else(missing).map(|_| None)?,
-            Intent::Restore(restore) if plan.before().map(Digest::of) == restore.expected => restore.content.clone(),
+            Intent::Restore(restore) if plan.before().map(Digest::of) == restore.expected => {
+                restore.content.clone().map(Spliced::whole)
+            }
             Intent::Restore(_) => return Err(Failure::failed("something else has changed it since")),
         };
-        let fits_editor = |after: &Vec<u8>| after.len() <= MAX_THROUGH_EDITOR && std::str::from_utf8(after).is_ok();
         let editor_sees_it = plan.in_editor.is_some() || plan.on_disk.is_none() || !self.files.client.reads_files();
-        plan.through_editor = !self.spot.root.is_virtual()
-            && plan.after.as_ref().is_some_and(fits_editor)
+        if self.files.client.writes_files()
+            && !self.spot.root.is_virtual()
             && editor_sees_it
-            && !plan.editor_hides_bytes();
+            && !plan.editor_hides_bytes()
+        {
+            let small = plan.after.as_ref().filter(|after| after.len() <= MAX_THROUGH_EDITOR);
+            plan.for_editor = small.and_then(|after| String::from_utf8(after.pieces().concat()).ok());
+        }
         if self.spot.root.kind == RootKind::Private {
-            let growth = plan.after.as_ref().map_or(0, Vec::len).saturating_sub(plan.before().map_or(0, <[u8]>::len));
+            let growth =
+                plan.after.as_ref().map_or(0, Spliced::len).saturating_sub(plan.before().map_or(0, Bytes::len));
             let spot = self.spot.clone();
             if growth > 0 && blocking(move || Tree::used_in(&spot)).await? + growth as u64 > QUOTA {
                 let folder = text::code(&self.spot.root.given.to_string_lossy());
@@ -349,8 +363,8 @@ impl Change {
 
 impl FilePlan {
     /// What the change starts from.
-    fn before(&self) -> Option<&[u8]> {
-        self.in_editor.as_ref().filter(|_| !self.editor_hides_bytes()).map(String::as_bytes).or(self.on_disk.as_deref())
+    fn before(&self) -> Option<&Bytes> {
+        self.in_editor.as_ref().filter(|_| !self.editor_hides_bytes()).or(self.on_disk.as_ref())
     }
 
     /// The editor has no unsaved changes, but shows the file without its byte-order mark or line endings.
@@ -360,19 +374,19 @@ impl FilePlan {
         let plain = |bytes: &[u8]| {
             String::from_utf8_lossy(bytes.strip_prefix(BOM).unwrap_or(bytes)).replace("\r\n", "\n").replace('\r', "\n")
         };
-        shown.as_bytes() != stored && plain(shown.as_bytes()) == plain(stored)
+        shown != stored && plain(shown) == plain(stored)
     }
 
     async fn commit(self, files: &Files, spot: Spot, mode: Option<u32>) -> Result<(), Failure> {
-        if self.in_editor.is_some() && files.editor_text(&spot).await != self.in_editor {
+        let Self { on_disk, in_editor, after, for_editor, .. } = self;
+        if in_editor.is_some() && files.editor_text(&spot).await.map(Bytes::from) != in_editor {
             return Err(commit::changed(&spot));
         }
-        let (on_disk, after) = (Arc::new(self.on_disk), self.after);
-        if let Some(text) = after.as_deref().filter(|_| self.through_editor && files.client.writes_files()) {
-            let (checked, expected) = (spot.clone(), on_disk.clone());
-            blocking(move || commit::make_way(&checked, expected.as_deref())).await?;
-            return files.client.write_file(&spot.path(), &String::from_utf8_lossy(text)).await;
+        if let Some(text) = for_editor {
+            let path = spot.path();
+            blocking(move || commit::make_way(&spot, on_disk.as_deref())).await?;
+            return files.client.write_file(&path, &text).await;
         }
-        blocking(move || commit::replace(&spot, on_disk.as_deref(), after.as_deref(), mode)).await
+        blocking(move || commit::replace(&spot, on_disk.as_deref(), after.as_ref(), mode)).await
     }
 }

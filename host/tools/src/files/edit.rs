@@ -1,10 +1,14 @@
 //! Replacing text in a file. It works on bytes, and none outside a replaced span changes.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use acpkit_core::{Failure, Secrets};
+use bytes::Bytes;
 use memchr::memmem;
 use unicode_normalization::UnicodeNormalization;
+
+use super::splice::Spliced;
 
 pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -14,31 +18,43 @@ pub(super) struct Edit {
     pub every: bool,
 }
 
+/// What an edit does: from its first change to its last, the content becomes `text`.
+struct Replacement {
+    span: Range<usize>,
+    text: Vec<u8>,
+    occurrences: u32,
+}
+
 impl Edit {
-    /// As `apply`, without revealing or changing a known secret. A broken one would no longer be recognised.
-    pub(super) fn apply_around(
+    /// The edited content, and how many occurrences were replaced. No known secret is revealed or changed, since a
+    /// broken one would no longer be recognised.
+    pub(super) fn apply(
         &self,
         secrets: &Secrets,
-        content: &[u8],
+        content: &Bytes,
         max_length: usize,
-    ) -> Result<(Vec<u8>, u32), Failure> {
-        // No UTF-8 text can match this byte or add it, so each one stays, in order, for its original to go back.
-        const HIDDEN: u8 = 0xff;
-        if !secrets.occur_in(content) {
-            return self.apply(content, max_length);
-        }
-        let mut masked = content.to_vec();
-        secrets.mask_with(HIDDEN, &mut masked);
-        let (mut edited, replaced) = self.apply(&masked, max_length)?;
-        let originals = content.iter().zip(&masked).filter(|(_, shown)| **shown == HIDDEN);
-        for (place, (original, _)) in edited.iter_mut().filter(|byte| **byte == HIDDEN).zip(originals) {
-            *place = *original;
-        }
-        Ok((edited, replaced))
+    ) -> Result<(Spliced, u32), Failure> {
+        let Replacement { span, text, occurrences } = match secrets.occur_in(content) {
+            true => self.replace_around(secrets, content, max_length)?,
+            false => self.replace(content, max_length)?,
+        };
+        Ok((Spliced::new(content, span, text), occurrences))
     }
 
-    /// The edited content, and how many spans were replaced.
-    fn apply(&self, content: &[u8], max_length: usize) -> Result<(Vec<u8>, u32), Failure> {
+    fn replace_around(&self, secrets: &Secrets, content: &[u8], max_length: usize) -> Result<Replacement, Failure> {
+        // No UTF-8 text can match this byte or add it, so each one stays, in order, for its original to go back.
+        const HIDDEN: u8 = 0xff;
+        let mut masked = content.to_vec();
+        secrets.mask_with(HIDDEN, &mut masked);
+        let mut replacement = self.replace(&masked, max_length)?;
+        let originals = replacement.span.clone().filter(|place| masked[*place] == HIDDEN).map(|place| content[place]);
+        for (byte, original) in replacement.text.iter_mut().filter(|byte| **byte == HIDDEN).zip(originals) {
+            *byte = original;
+        }
+        Ok(replacement)
+    }
+
+    fn replace(&self, content: &[u8], max_length: usize) -> Result<Replacement, Failure> {
         let (old, new) = (self.old.as_bytes(), self.new.as_bytes());
         if old.is_empty() {
             return Err(Failure::invalid("old_string is empty; to create or replace a file, use write_file"));
@@ -75,14 +91,14 @@ impl Edit {
         let tail = common(old[head..].iter().rev(), new[head..].iter().rev());
         let with_lf = &new[head..new.len() - tail];
         let with_crlf = crlf(with_lf);
-        let (mut edited, mut copied) = (Vec::with_capacity(content.len() + new.len()), 0);
+        let first = view.source(starts[0] + head);
+        let (mut text, mut copied) = (Vec::new(), first);
         for start in &starts {
-            edited.extend_from_slice(&content[copied..view.source(start + head)]);
-            edited.extend_from_slice(if view.is_crlf_near(start + head) { &with_crlf } else { with_lf });
+            text.extend_from_slice(&content[copied..view.source(start + head)]);
+            text.extend_from_slice(if view.is_crlf_near(start + head) { &with_crlf } else { with_lf });
             copied = view.source(start + old.len() - tail);
         }
-        edited.extend_from_slice(&content[copied..]);
-        Ok((edited, starts.len() as u32))
+        Ok(Replacement { span: first..copied, text, occurrences: starts.len() as u32 })
     }
 
     fn absent(&self, content: &[u8]) -> Failure {
@@ -173,7 +189,8 @@ mod tests {
 
     fn edit(content: &[u8], old: &str, new: &str, every: bool) -> Result<Vec<u8>, String> {
         let edit = Edit { old: old.into(), new: new.into(), every };
-        edit.apply(content, 1 << 20).map(|(edited, _)| edited).map_err(|failure| failure.message)
+        let edited = edit.apply(&Secrets::default(), &Bytes::copy_from_slice(content), 1 << 20);
+        edited.map(|(edited, _)| edited.pieces().concat()).map_err(|failure| failure.message)
     }
 
     #[test]

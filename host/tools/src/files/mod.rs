@@ -11,6 +11,7 @@ pub(crate) mod names;
 mod page;
 mod search;
 mod specs;
+mod splice;
 pub(crate) mod walk;
 pub(crate) mod workspace;
 

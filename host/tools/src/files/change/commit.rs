@@ -9,6 +9,7 @@ use acpkit_core::{Failure, lock};
 use cap_std::fs::{Dir, Metadata};
 use cap_tempfile::TempFile;
 
+use crate::files::splice::Spliced;
 use crate::files::workspace::Spot;
 
 /// Held from the last look at a file to its replacement, so that two sessions cannot both pass the check.
@@ -64,7 +65,7 @@ pub(super) fn make_way(spot: &Spot, expected: Option<&[u8]>) -> Result<(), Failu
 pub(super) fn replace(
     spot: &Spot,
     expected: Option<&[u8]>,
-    content: Option<&[u8]>,
+    content: Option<&Spliced>,
     mode: Option<u32>,
 ) -> Result<(), Failure> {
     let failed = |error| spot.failure(&error);
@@ -93,7 +94,7 @@ fn is_held_open(error: &io::Error) -> bool {
     cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32 | 33))
 }
 
-fn stage<'a>(folder: &'a Dir, name: &OsStr, content: &[u8], mode: Option<u32>) -> io::Result<TempFile<'a>> {
+fn stage<'a>(folder: &'a Dir, name: &OsStr, content: &Spliced, mode: Option<u32>) -> io::Result<TempFile<'a>> {
     let mut staged = TempFile::new(folder)?;
     match folder.symlink_metadata(name).ok().filter(Metadata::is_file) {
         Some(old) if old.permissions().readonly() => return Err(io::Error::other("the file is read-only")),
@@ -112,7 +113,7 @@ fn stage<'a>(folder: &'a Dir, name: &OsStr, content: &[u8], mode: Option<u32>) -
         }
         None => _ = mode,
     }
-    staged.write_all(content)?;
+    content.pieces().into_iter().try_for_each(|piece| staged.write_all(piece))?;
     staged.as_file().sync_all()?;
     Ok(staged)
 }

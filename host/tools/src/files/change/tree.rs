@@ -111,7 +111,7 @@ impl Tree {
             let before = Some(content.as_ref().map(Digest::of).unwrap_or_default());
             Backup {
                 change: FileChange { path: file.path(), before, kept: false, after: None, mode: entry.mode },
-                content,
+                content: content.map(Into::into),
             }
         });
         backups.collect()
