@@ -23,18 +23,25 @@ pub(crate) fn allow_many_files() {
 /// glibc grows a thread's heap a page at a time, with a system call that stops the other threads' page faults.
 pub(crate) fn grow_heaps_in_strides() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code)]
-    // SAFETY: it sets a number under the allocator's own lock.
-    let _ = unsafe { nix::libc::mallopt(nix::libc::M_TOP_PAD, 4 << 20) };
+    {
+        use nix::libc::{M_MMAP_THRESHOLD, M_TOP_PAD, M_TRIM_THRESHOLD, mallopt};
+        // Once the stride is set, glibc no longer raises the thresholds by itself, and would unmap each long history.
+        for (setting, mib) in [(M_TOP_PAD, 4), (M_MMAP_THRESHOLD, 32), (M_TRIM_THRESHOLD, 32)] {
+            #[expect(unsafe_code)]
+            // SAFETY: it sets a number under the allocator's own lock.
+            let _ = unsafe { mallopt(setting, mib << 20) };
+        }
+    }
 }
 
 /// An editor keeps its agents for days, and glibc keeps what was freed, such as all that compiling one took.
 pub(crate) async fn give_back_memory(host: Arc<Host>) {
+    tokio::time::sleep(LULL).await;
     loop {
-        host.lull(LULL).await;
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         #[expect(unsafe_code)]
         // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
         let _ = unsafe { nix::libc::malloc_trim(0) };
+        host.lull(LULL).await;
     }
 }

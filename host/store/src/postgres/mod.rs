@@ -12,7 +12,7 @@ use acpkit_core::{Digest, SessionId, to_json};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::{ToSql, Type};
 
 use self::claims::Claims;
 use self::server::{Server, Values};
@@ -125,8 +125,8 @@ impl Store for Postgres {
     async fn list(&self, query: Query) -> Result<Vec<Summary>, StoreError> {
         let (sql, values) = sql::list("acpkit_sessions", &query);
         let values = values.iter().map(|value| match value {
-            Parameter::Text(text) => text as &(dyn ToSql + Sync),
-            Parameter::Number(number) => number,
+            Parameter::Text(text) => (text as &(dyn ToSql + Sync), Type::TEXT),
+            Parameter::Number(number) => (number as _, Type::INT8),
         });
         let values: Vec<_> = values.collect();
         let summary = |row: Row| {
@@ -139,7 +139,10 @@ impl Store for Postgres {
                 row.get(6),
             )
         };
-        self.rows(&sql, &values).await?.into_iter().map(summary).collect()
+        self.claims().await?;
+        // Not prepared, since the best index depends on the values: one folder has most sessions, and another none.
+        let rows = self.server.with(async |client| client.query_typed(&sql, &values).await).await?;
+        rows.into_iter().map(summary).collect()
     }
 
     async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
