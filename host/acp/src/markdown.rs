@@ -15,7 +15,11 @@ const WINDOW: usize = 400;
 const PLAIN: [bool; 256] = {
     let (mut plain, mut byte) = ([false; 256], 0_u8);
     while byte.is_ascii() {
-        plain[byte as usize] = byte.is_ascii_alphanumeric() || byte == b' ' || byte == b',';
+        plain[byte as usize] = byte.is_ascii_alphanumeric()
+            || matches!(
+                byte,
+                b' ' | b',' | b';' | b':' | b'?' | b'"' | b'\'' | b'(' | b')' | b'{' | b'}' | b'_' | b'='
+            );
         byte += 1;
     }
     plain
@@ -63,7 +67,7 @@ impl Defuser {
         while let Some(c) = rest.chars().next() {
             // Most of a line needs no attention.
             let is_calm =
-                self.held.is_empty() && self.ticks == 0 && !self.recent.contains(&'<') && !self.line.trim().is_empty();
+                self.held.is_empty() && self.ticks == 0 && !self.recent.contains(&'<') && !self.is_line_blank();
             let plain = if is_calm { rest.bytes().take_while(|byte| PLAIN[usize::from(*byte)]).count() } else { 0 };
             let taken = if plain > 3 { plain } else { c.len_utf8() };
             let (piece, after) = rest.split_at(taken);
@@ -99,11 +103,15 @@ impl Defuser {
         self.resumed = !self.line.is_empty();
     }
 
+    fn is_line_blank(&self) -> bool {
+        self.line.chars().all(char::is_whitespace)
+    }
+
     fn take(&mut self, c: char, out: &mut String) {
         if c != '`' {
             self.end_ticks(out);
         }
-        let starts_line = !c.is_whitespace() && self.line.trim().is_empty();
+        let starts_line = !c.is_whitespace() && self.is_line_blank();
         // A line that is indented less than its fence may have left the list that held both.
         if starts_line
             && self
@@ -166,9 +174,9 @@ impl Defuser {
     }
 
     fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line);
+        let line = &self.line;
         self.resumed = false;
-        match (self.fence, Fence::of(&line)) {
+        match (self.fence, Fence::of(line)) {
             (Some(open), Some((found, rest)))
                 if found.mark == open.mark && found.length >= open.length && rest.trim().is_empty() =>
             {
@@ -180,11 +188,12 @@ impl Defuser {
                 (self.fence, self.muddled) = (Some(found), false);
             }
             (None, _) => {
-                self.lost |= line.contains("```") || line.contains("~~~");
+                self.lost |= line.as_bytes().windows(3).any(|marks| matches!(marks, b"```" | b"~~~"));
                 self.muddled &= !line.trim_matches(' ').is_empty();
             }
         }
         self.fence = self.fence.filter(|_| !self.lost);
+        self.line.clear();
     }
 }
 
@@ -238,7 +247,7 @@ mod tests {
         #[test]
         fn no_text_in_any_pieces_yields_an_image(pieces in prop::collection::vec(prop::sample::select(vec![
             "![a](u)", "![a](u)", "!", "[a](u)", "<img src=u>", "`", "`", "``", "```", "```\n", "~~~\n", "\n", "\n", "\n\n", " ", "  ",
-            "\t", "- ", "> ", "1. ", "<div>", "<!--", "-->", "\\", "|", "|-|-|\n", "word word", "[b]: ", "](", ")", "# ", "\r", "\"",
+            "\t", "- ", "> ", "1. ", "<div>", "<!--", "-->", "\\", "|", "|-|-|\n", "word word", "(\"a\");", "[b]: ", "](", ")", "# ", "\r", "\"",
         ]), 0..12)) {
             let (mut defuser, mut out) = (Defuser::default(), String::new());
             pieces.iter().for_each(|piece| defuser.push(piece, &mut out));
