@@ -130,4 +130,6 @@ def _edit(lab: Lab, megabytes: int) -> dict[str, float]:
             old = new
         peak = agent.processes[0].peak_memory()
     path.unlink()
-    return {"An edit in {} MB, ms": statistics.median(times), "Peak for those edits, MiB": peak}
+    # An edit holds its file once, since the log keeps the old content.
+    beyond = peak - megabytes * 1e6 / 2**20
+    return {"An edit in {} MB, ms": statistics.median(times), "Peak for those edits, less the file, MiB": beyond}
