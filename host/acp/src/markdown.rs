@@ -72,7 +72,7 @@ impl Defuser {
             let taken = if plain > 3 { plain } else { c.len_utf8() };
             let (piece, after) = rest.split_at(taken);
             if taken > c.len_utf8() {
-                self.line += &piece[..taken.min(WINDOW.saturating_sub(self.line.len()))];
+                self.extend_line(piece);
                 self.recent = [' '; 3];
                 out.push_str(piece);
             } else if !text::is_unprintable(c) {
@@ -131,9 +131,16 @@ impl Defuser {
         self.recent = [self.recent[1], self.recent[2], c.to_ascii_lowercase()];
         match c {
             '\n' => self.end_line(),
-            _ if self.line.len() < WINDOW => self.line.push(c),
-            // What we do not keep could have made it another kind of line.
-            _ => self.lost |= self.line.trim_start_matches(is_marker).is_empty() || Fence::of(&self.line).is_some(),
+            _ => self.extend_line(c.encode_utf8(&mut [0; 4])),
+        }
+    }
+
+    fn extend_line(&mut self, piece: &str) {
+        let (kept, dropped) = piece.split_at(piece.ceil_char_boundary(WINDOW.saturating_sub(self.line.len())));
+        self.line += kept;
+        // What we do not keep could have made it another kind of line.
+        if !dropped.is_empty() {
+            self.lost |= self.line.chars().all(is_marker) || Fence::of(&self.line).is_some();
         }
     }
 
@@ -237,6 +244,12 @@ mod tests {
     }
 
     #[test]
+    fn a_long_line_that_only_starts_like_a_fence_hides_no_image() {
+        let text = format!("```\n```{}x\n```\n![a](u)\n", " ".repeat(WINDOW));
+        assert!(defuse(&text).ends_with("! [a](u)\n"));
+    }
+
+    #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(defuse("a\x1b[2Jb\r\n"), "a\\u{1b}[2Jb\n");
     }
@@ -247,7 +260,7 @@ mod tests {
         #[test]
         fn no_text_in_any_pieces_yields_an_image(pieces in prop::collection::vec(prop::sample::select(vec![
             "![a](u)", "![a](u)", "!", "[a](u)", "<img src=u>", "`", "`", "``", "```", "```\n", "~~~\n", "\n", "\n", "\n\n", " ", "  ",
-            "\t", "- ", "> ", "1. ", "<div>", "<!--", "-->", "\\", "|", "|-|-|\n", "word word", "(\"a\");", "[b]: ", "](", ")", "# ", "\r", "\"",
+            "\t", "- ", "> ", "1. ", "<div>", "<!--", "-->", "\\", "|", "|-|-|\n", "word word", str::from_utf8(&[b' '; WINDOW]).unwrap(), "(\"a\");", "[b]: ", "](", ")", "# ", "\r", "\"",
         ]), 0..12)) {
             let (mut defuser, mut out) = (Defuser::default(), String::new());
             pieces.iter().for_each(|piece| defuser.push(piece, &mut out));
