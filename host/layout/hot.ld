@@ -227,6 +227,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN10acpkit_acp8markdown5Fence2of17h*
 .text._ZN10acpkit_acp8markdown6defuse17h*
 .text._ZN10acpkit_acp8markdown7Defuser12abandon_span17h*
+.text._ZN10acpkit_acp8markdown7Defuser13is_line_blank17h*
 .text._ZN10acpkit_acp8markdown7Defuser4push17h*
 .text._ZN10acpkit_acp8markdown7Defuser4take17h*
 .text._ZN10acpkit_acp8markdown7Defuser9end_ticks17h*
@@ -763,7 +764,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN14acpkit_sandbox9allowance9Stopwatch3lap17h*
 .text._ZN14acpkit_sandbox9allowance9Stopwatch4stop17h*
 .text._ZN14acpkit_sandbox9allowance9Stopwatch5start17h*
-.text._ZN14acpkit_sandbox9allowance9Stopwatch7overrun28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN14acpkit_session4host14check_absolute17h*
 .text._ZN14acpkit_session4host4Host4find28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN14acpkit_session4host4Host4with17h*
@@ -1024,7 +1024,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN23wasmtime_internal_fiber4unix14host_page_size17h*
 .text._ZN23wasmtime_internal_fiber4unix7Suspend10start_exit17h*
 .text._ZN23wasmtime_internal_fiber4unix7Suspend11take_resume17h*
-.text._ZN23wasmtime_internal_fiber4unix7Suspend6switch17h*
 .text._ZN244_$LT$$LT$acpkit_core..event.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$acp*
 .text._ZN251_$LT$$LT$acpkit_core..files.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$acp*
 .text._ZN27wasmtime_internal_cranelift11isa_builder19IsaBuilder$LT$T$GT$3set17h*
@@ -1244,7 +1243,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr132drop_in_place$LT$$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..stor*
 .text._ZN4core3ptr132drop_in_place$LT$agent_client_protocol..jsonrpc..incoming_actor..DynamicHandler*
 .text._ZN4core3ptr132drop_in_place$LT$hyper_util..client..legacy..client..Client$LT$reqwest..connect*
-.text._ZN4core3ptr132drop_in_place$LT$wasmtime..runtime..vm..libcalls..new_epoch..$u7b$$u7b$closure$*
 .text._ZN4core3ptr133drop_in_place$LT$$LT$acpkit_tools..files..look..Look$u20$as$u20$acpkit_core..ef*
 .text._ZN4core3ptr133drop_in_place$LT$acpkit_session..controls..$LT$impl$u20$acpkit_session..session*
 .text._ZN4core3ptr133drop_in_place$LT$acpkit_tools..files..look..$LT$impl$u20$acpkit_tools..files..F*
@@ -2301,7 +2299,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN5tokio4sync7oneshot7channel17h*
 .text._ZN5tokio4sync9semaphore9Semaphore17try_acquire_owned17h*
 .text._ZN5tokio4task5spawn5spawn17h*
-.text._ZN5tokio4task9yield_now9yield_now28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN5tokio4time5sleep5Sleep11new_timeout17h*
 .text._ZN5tokio4time5sleep5Sleep5reset17h*
 .text._ZN5tokio4time5sleep5sleep17h*
@@ -2388,7 +2385,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN5tokio7runtime7builder7Builder3new28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN5tokio7runtime7builder7Builder5build17h*
 .text._ZN5tokio7runtime7context19set_current_task_id17h*
-.text._ZN5tokio7runtime7context5defer17h*
 .text._ZN5tokio7runtime7context6budget17h*
 .text._ZN5tokio7runtime7context7current15try_set_current17h*
 .text._ZN5tokio7runtime7context7current50_$LT$impl$u20$tokio..runtime..context..Context$GT$11set_cur*
@@ -2414,7 +2410,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN5tokio7runtime9scheduler12multi_thread6worker7Context13park_internal17h*
 .text._ZN5tokio7runtime9scheduler12multi_thread6worker7Context8run_task17h*
 .text._ZN5tokio7runtime9scheduler5defer5Defer4wake17h*
-.text._ZN5tokio7runtime9scheduler5defer5Defer5defer17h*
 .text._ZN5tokio7runtime9scheduler6Handle7current17h*
 .text._ZN60_$LT$$RF$str$u20$as$u20$reqwest..into_url..IntoUrlSealed$GT$8into_url17h*
 .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
@@ -2449,6 +2444,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN6acpkit10terminated28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit11interrupted28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN6acpkit4main17h*
 .text._ZN6acpkit7process16give_back_memory28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit9telemetry5is_on17h*
 .text._ZN6acpkit9telemetry8variable17h*
@@ -2763,7 +2759,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN8wasmtime7runtime13type_registry17TypeRegistryInner24insert_entry_trampolines17h*
 .text._ZN8wasmtime7runtime13type_registry17TypeRegistryInner28register_singleton_rec_group17h*
 .text._ZN8wasmtime7runtime13type_registry17TypeRegistryInner55assert_canonicalized_for_runtime_usage*
-.text._ZN8wasmtime7runtime2vm12traphandlers17call_thread_state15CallThreadState4swap17h*
 .text._ZN8wasmtime7runtime2vm12traphandlers3tls3raw3get17h*
 .text._ZN8wasmtime7runtime2vm12traphandlers3tls3raw7replace17h*
 .text._ZN8wasmtime7runtime2vm14host_page_size17h*
@@ -2788,8 +2783,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN8wasmtime7runtime2vm8libcalls3raw11memory_grow17h*
 .text._ZN8wasmtime7runtime2vm8libcalls3raw28table_get_lazy_init_func_ref17h*
 .text._ZN8wasmtime7runtime2vm8libcalls3raw8ref_func17h*
-.text._ZN8wasmtime7runtime2vm8libcalls3raw9new_epoch17h*
-.text._ZN8wasmtime7runtime2vm8libcalls9new_epoch28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u*
 .text._ZN8wasmtime7runtime2vm9component17ComponentInstance12instance_pre17h*
 .text._ZN8wasmtime7runtime2vm9component17ComponentInstance12set_lowering17h*
 .text._ZN8wasmtime7runtime2vm9component17ComponentInstance14set_trampoline17h*
@@ -3571,7 +3564,6 @@ SECTIONS { .text.hot : { *(
 .text.unlikely._ZN5bytes5bytes17shallow_clone_vec17h*
 .text.unlikely._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$12invalid_type*
 .text.unlikely._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$6custom17h*
-.text.unlikely._ZN6acpkit4main17h*
 .text.unlikely._ZN85_$LT$acpkit..arguments..Arguments$u20$as$u20$clap_builder..derive..CommandFactor*
 .text.unlikely._ZN8chacha2010avx2_cpuid8init_get10init_inner17h*
 .text.unlikely._ZN8foldhash15hash_bytes_long17h*

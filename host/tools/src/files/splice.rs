@@ -1,4 +1,4 @@
-//! A file's new content, which shares with the old what has not changed. An edit thus costs no second copy.
+//! A file's new content, which shares with the old all that lies before the first change and after the last.
 
 use std::ops::Range;
 
