@@ -1,5 +1,6 @@
 //! The library, as an embedding program uses it. These run on the built-in agents, so they need no toolchain.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -184,8 +185,8 @@ impl Store for Flaky {
         }
     }
 
-    async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError> {
-        self.inner.read(session, from).await
+    async fn read(&self, session: &SessionId, numbers: Range<u64>) -> Result<Vec<String>, StoreError> {
+        self.inner.read(session, numbers).await
     }
 
     async fn blobs(&self, session: &SessionId, digest: Option<Digest>) -> Result<Vec<Vec<u8>>, StoreError> {

@@ -26,7 +26,7 @@ pub struct Archive {
 impl Archive {
     /// Takes what the store has now, without claiming the session. `scratch` is left empty.
     pub async fn read(store: &dyn Store, id: &SessionId) -> Result<Self, StoreError> {
-        let lines = store.read(id, 0).await?;
+        let lines = store.read(id, 0..u64::MAX).await?;
         Ok(Self { id: id.clone(), lines, blobs: by_digest(store.blobs(id, None).await?), scratch: BTreeMap::new() })
     }
 

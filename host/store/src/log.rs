@@ -170,8 +170,8 @@ impl Log {
             let inner = lock(&self.inner);
             (inner.length, inner.head, inner.broken.is_none() && inner.pending.records.is_empty())
         };
-        // From our last line on: a database that has crashed, failed over or been restored may no longer have it.
-        let lines = self.store()?.read(&self.id, length.saturating_sub(1)).await?;
+        // Our last line too: a database that has crashed, failed over or been restored may no longer have it.
+        let lines = self.store()?.read(&self.id, length.saturating_sub(1)..length + 1).await?;
         if !sound || lines.first().map(Digest::of) != Some(head) {
             return self.refold().await.map(drop);
         } else if lines.len() == 1 {

@@ -10,8 +10,8 @@ const VERSION: u32 = 1;
 /// A larger event is kept as a blob, and its record holds the hash.
 const MAX_INLINE: usize = 64 << 10;
 /// Fewer lines than this are not worth a thread.
-const MIN_PART: usize = 1_000;
-const MAX_PARTS: usize = 8;
+const MIN_PART: u64 = 500;
+const MAX_PARTS: u64 = 8;
 
 /// An event as it is read back, with its place and time.
 #[derive(Clone, Debug)]
@@ -97,9 +97,9 @@ async fn read_checked(
 ) -> Result<(Vec<Record>, Option<Digest>), StoreError> {
     // Before the lines, since another process may be adding to them.
     let appended = if from == 0 { store.length(session).await? } else { 0 };
-    let lines = store.read(session, from).await?;
-    let (mut records, mut head) = (Vec::with_capacity(lines.len()), None);
-    for (seq, (envelope, hash)) in (from..).zip(parse_all(lines, from).await?.into_iter().flatten()) {
+    let parts = read_in_parts(store, session, from, appended).await?;
+    let (mut records, mut head) = (Vec::with_capacity(parts.iter().map(Vec::len).sum()), None);
+    for (seq, (envelope, hash)) in (from..).zip(parts.into_iter().flatten()) {
         if envelope.seq != seq {
             return Err(damaged(seq, "it is missing"));
         }
@@ -118,21 +118,29 @@ async fn read_checked(
     }
 }
 
-/// Each line with its hash, in parts. Parsing is most of a load, so a long log's parts get threads of their own.
-async fn parse_all(mut lines: Vec<String>, from: u64) -> Result<Vec<Vec<(Envelope, Digest)>>, StoreError> {
+/// Each line from number `from` on, with its hash. Parsing is most of a load, so each part of a log that is known to be
+/// long is parsed on a thread of its own while the next is read.
+async fn read_in_parts(
+    store: &dyn Store,
+    session: &SessionId,
+    mut from: u64,
+    length: u64,
+) -> Result<Vec<Vec<(Envelope, Digest)>>, StoreError> {
     let parse = |lines: Vec<String>, from: u64| -> Result<Vec<_>, StoreError> {
         (from..).zip(lines).map(|(seq, line)| Ok((Envelope::parse(&line, seq)?, Digest::of(line)))).collect()
     };
-    let (part, mut later) = (lines.len().div_ceil(MAX_PARTS).max(MIN_PART), Vec::new());
-    while lines.len() >= 2 * part {
-        let tail = lines.split_off(lines.len() - part);
-        let from = from + lines.len() as u64;
-        later.push(tokio::task::spawn_blocking(move || parse(tail, from)));
+    let (count, mut parsing) = ((length / MIN_PART).min(MAX_PARTS), Vec::new());
+    for _ in 1..count {
+        let to = from + length / count;
+        let lines = store.read(session, from..to).await?;
+        parsing.push(tokio::task::spawn_blocking(move || parse(lines, from)));
+        from = to;
     }
-    let mut parts = vec![parse(lines, from)?];
-    for parsed in later.into_iter().rev() {
+    let (last, mut parts) = (parse(store.read(session, from..u64::MAX).await?, from), Vec::new());
+    for parsed in parsing {
         parts.push(parsed.await.map_err(|error| StoreError::Backend(error.to_string()))??);
     }
+    parts.push(last?);
     Ok(parts)
 }
 

@@ -1,5 +1,7 @@
 //! What the two SQL stores share.
 
+use std::ops::Range;
+
 use acpkit_core::Digest;
 use acpkit_core::event::Owner;
 
@@ -67,6 +69,10 @@ pub(crate) fn spending(batch: &Batch) -> ([i64; 4], f64) {
     let Totals { usage, calls } = batch.spent;
     let counts = [Summary::day_of(batch.summary.updated), usage.input, usage.output, calls];
     (counts.map(|count| count.min(u32::MAX.into()) as i64), usage.cost.unwrap_or(0.0))
+}
+
+pub(crate) fn bounds(numbers: Range<u64>) -> [i64; 2] {
+    [numbers.start, numbers.end].map(|number| number.try_into().unwrap_or(i64::MAX))
 }
 
 /// The bounds that hold one digest, or with None, all.

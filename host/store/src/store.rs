@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use acpkit_core::event::{Owner, Rule};
@@ -23,8 +24,8 @@ pub trait Store: Send + Sync {
     /// Fails with [`StoreError::Conflict`] unless it starts where the log ends, and no other host has taken the claim.
     async fn append(&self, batch: Batch) -> Result<(), StoreError>;
 
-    /// The records from number `from` on.
-    async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError>;
+    /// The records with these numbers. The range may reach past the end of the log, as far as `u64::MAX`.
+    async fn read(&self, session: &SessionId, numbers: Range<u64>) -> Result<Vec<String>, StoreError>;
 
     /// How many records were appended, so that a load can tell if the last are lost. 0 if no such count is kept.
     async fn length(&self, _session: &SessionId) -> Result<u64, StoreError> {

@@ -69,9 +69,10 @@ async fn lines_come_back_exactly_and_in_order(pair: Pair) {
     let id = pair.session(&[r#"{"b": 1,  "a": "\u0000"}"#, "é'; --"]).await;
     pair.ours.append(Batch { durability: Durability::Written, ..pair.batch(&id, 2, &["third"]) }).await.unwrap();
     pair.ours.append(pair.batch(&id, 3, &[])).await.unwrap();
-    assert_eq!(pair.theirs.read(&id, 0).await.unwrap(), [r#"{"b": 1,  "a": "\u0000"}"#, "é'; --", "third"]);
-    assert_eq!(pair.theirs.read(&id, 2).await.unwrap(), ["third"]);
-    assert!(pair.theirs.read(&id, 3).await.unwrap().is_empty());
+    assert_eq!(pair.theirs.read(&id, 0..u64::MAX).await.unwrap(), [r#"{"b": 1,  "a": "\u0000"}"#, "é'; --", "third"]);
+    assert_eq!(pair.theirs.read(&id, 2..u64::MAX).await.unwrap(), ["third"]);
+    assert_eq!(pair.theirs.read(&id, 1..2).await.unwrap(), ["é'; --"]);
+    assert!(pair.theirs.read(&id, 3..u64::MAX).await.unwrap().is_empty());
 }
 
 async fn a_batch_that_is_out_of_place_changes_nothing(pair: Pair) {
@@ -81,7 +82,7 @@ async fn a_batch_that_is_out_of_place_changes_nothing(pair: Pair) {
         (batch.blobs, batch.spent.calls) = (vec![(Digest::of("blob"), "blob".into())], 1);
         assert!(matches!(pair.theirs.append(batch).await, Err(StoreError::Conflict(_))), "at {first}");
     }
-    assert_eq!(pair.ours.read(&id, 0).await.unwrap(), ["one", "two"]);
+    assert_eq!(pair.ours.read(&id, 0..u64::MAX).await.unwrap(), ["one", "two"]);
     assert!(pair.ours.blobs(&id, None).await.unwrap().is_empty());
     assert_eq!(pair.ours.spent(&pair.owner.user, 0).await.unwrap().calls, 0);
 }
@@ -91,10 +92,10 @@ async fn a_deleted_session_is_gone_and_others_stay(pair: Pair) {
     for _ in 0..2 {
         pair.theirs.delete(&id).await.unwrap();
     }
-    assert!(matches!(pair.ours.read(&id, 0).await, Err(StoreError::NotFound(_))));
+    assert!(matches!(pair.ours.read(&id, 0..u64::MAX).await, Err(StoreError::NotFound(_))));
     assert!(matches!(pair.ours.blobs(&id, None).await, Err(StoreError::NotFound(_))));
     assert!(matches!(pair.ours.append(pair.batch(&id, 1, &["late"])).await, Err(StoreError::NotFound(_))));
-    assert_eq!(pair.ours.read(&other, 0).await.unwrap(), ["other"]);
+    assert_eq!(pair.ours.read(&other, 0..u64::MAX).await.unwrap(), ["other"]);
 }
 
 async fn blobs_belong_to_their_session(pair: Pair) {
@@ -121,7 +122,7 @@ async fn one_host_has_a_claim_until_it_drops_it(pair: Pair) {
     drop(claim);
     let _claim = pair.theirs.claim(&id).await.unwrap();
     pair.theirs.append(pair.batch(&id, 2, &["theirs"])).await.unwrap();
-    assert_eq!(pair.ours.read(&id, 1).await.unwrap(), ["ours", "theirs"]);
+    assert_eq!(pair.ours.read(&id, 1..u64::MAX).await.unwrap(), ["ours", "theirs"]);
 }
 
 async fn lists_are_filtered_and_paged_from_the_newest(pair: Pair) {
@@ -182,8 +183,8 @@ async fn hosts_that_append_at_once_lose_nothing(pair: Pair) {
         id
     };
     let (ours, theirs) = tokio::join!(write(&*pair.ours), write(&*pair.theirs));
-    assert!(pair.theirs.read(&ours, 0).await.unwrap() == lines);
-    assert!(pair.ours.read(&theirs, 0).await.unwrap() == lines);
+    assert!(pair.theirs.read(&ours, 0..u64::MAX).await.unwrap() == lines);
+    assert!(pair.ours.read(&theirs, 0..u64::MAX).await.unwrap() == lines);
 }
 
 #[tokio::test]
@@ -201,7 +202,7 @@ async fn what_a_crash_leaves_of_sqlite_holds_every_synced_batch() {
         for name in ["sessions.db", "sessions.db-wal"] {
             std::fs::copy(folder.join(name), remains.path().join(name)).unwrap();
         }
-        assert!(Sqlite::open(remains.path().join("sessions.db")).read(&id, 0).await.unwrap() == lines);
+        assert!(Sqlite::open(remains.path().join("sessions.db")).read(&id, 0..u64::MAX).await.unwrap() == lines);
     }
 }
 

@@ -3,6 +3,7 @@
 mod claims;
 mod server;
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -97,10 +98,11 @@ impl Store for Postgres {
         Err(if is_gone { StoreError::NotFound(id.clone()) } else { StoreError::Conflict(id.clone()) })
     }
 
-    async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError> {
-        let sql = "SELECT line FROM acpkit_sessions LEFT JOIN acpkit_events ON session = key AND seq >= $2
+    async fn read(&self, session: &SessionId, numbers: Range<u64>) -> Result<Vec<String>, StoreError> {
+        let [from, to] = sql::bounds(numbers);
+        let sql = "SELECT line FROM acpkit_sessions LEFT JOIN acpkit_events ON session = key AND seq >= $2 AND seq < $3
                    WHERE id = $1 ORDER BY seq";
-        self.of_session(session, sql, &[&session.as_str(), &(from as i64)]).await
+        self.of_session(session, sql, &[&session.as_str(), &from, &to]).await
     }
 
     async fn length(&self, session: &SessionId) -> Result<u64, StoreError> {

@@ -1,5 +1,6 @@
 //! The SQL.
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -174,10 +175,11 @@ impl Database {
         Ok(())
     }
 
-    pub(super) fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, Error> {
+    pub(super) fn read(&self, session: &SessionId, numbers: Range<u64>) -> Result<Vec<String>, Error> {
         let key = key_of(&self.connection, session)?;
-        let sql = "SELECT line FROM events WHERE session = ? AND seq >= ? ORDER BY seq";
-        self.rows(sql, params![key, from as i64], |row| row.get(0))
+        let [from, to] = sql::bounds(numbers);
+        let sql = "SELECT line FROM events WHERE session = ? AND seq >= ? AND seq < ? ORDER BY seq";
+        self.rows(sql, [key, from, to], |row| row.get(0))
     }
 
     pub(super) fn length(&self, session: &SessionId) -> Result<u64, Error> {

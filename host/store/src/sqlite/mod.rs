@@ -4,6 +4,7 @@ mod claims;
 mod database;
 mod wal;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
@@ -132,9 +133,9 @@ impl Store for Sqlite {
         self.ask(append).await
     }
 
-    async fn read(&self, session: &SessionId, from: u64) -> Result<Vec<String>, StoreError> {
+    async fn read(&self, session: &SessionId, numbers: Range<u64>) -> Result<Vec<String>, StoreError> {
         let session = session.clone();
-        self.run(move |database| database.read(&session, from)).await
+        self.run(move |database| database.read(&session, numbers)).await
     }
 
     async fn length(&self, session: &SessionId) -> Result<u64, StoreError> {
