@@ -6,7 +6,7 @@ use acpkit_store::Postgres;
 
 use crate::Home;
 
-/// How to run agents. These are the flags that the commands which run one share.
+#[doc = concat!("How to run agents. These are the flags that the commands which run one share.")]
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct Options {

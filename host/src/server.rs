@@ -9,7 +9,7 @@ use acpkit_remote::{Access, Remote, Server, ServerOptions, Tls};
 
 use crate::{AcpOptions, Error, Home, Runtime};
 
-/// How to serve an agent over WebSocket. These are the flags of `acpkit serve`.
+#[doc = concat!("How to serve an agent over WebSocket. These are the flags of `acpkit serve`.")]
 #[derive(Clone, Debug, clap::Parser)]
 #[non_exhaustive]
 pub struct ServeOptions {
@@ -68,7 +68,7 @@ impl Default for ServeOptions {
     }
 }
 
-/// Which remote agent to mirror. These are the flags of `acpkit run --addr`.
+#[doc = concat!("Which remote agent to mirror. These are the flags of `acpkit run --addr`.")]
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct MirrorOptions {

@@ -104,6 +104,8 @@ impl Requests {
             // This fails only if the client has gone.
             let _ = responder.respond_with_result(reply);
             if let Some((session, editor)) = opened.zip(requests.editor.get().cloned()) {
+                // Finding skills reads the disk, so the reply goes first.
+                tokio::task::yield_now().await;
                 announce_commands(&session, &editor).await;
                 let session = Arc::downgrade(&session);
                 tokio::spawn(async move {

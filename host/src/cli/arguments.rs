@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use acpkit_host::build::Language;
 use acpkit_host::core::SessionId;
 use acpkit_host::{AcpOptions, MirrorOptions, Options, ServeOptions};
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
 
 /// Runs AI agents as sandboxed WebAssembly components, for any editor that speaks the Agent Client Protocol.
 ///
@@ -18,10 +18,13 @@ pub(crate) struct Arguments {
     pub command: Command,
 }
 
+// Building every command's arguments would be a tenth of a start. Once that is deferred, a doc comment on a flattened
+// struct replaces the command's own, so those structs hide theirs from clap in `concat!`.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Serve an agent to an editor, on stdin and stdout
-    #[command(mut_arg("addresses", |addresses| addresses.conflicts_with_all(["target", "Protocol", "Options", "login"])))]
+    #[command(group = ArgGroup::new("remote").arg("addresses").conflicts_with_all(["target", "Protocol", "Options", "login"]))]
     Run {
         /// The agent
         #[arg(required_unless_present = "addresses")]
@@ -181,7 +184,7 @@ pub(crate) enum Command {
         remove: bool,
     },
     /// Print the settings with which an editor runs an agent
-    #[command(mut_arg("addresses", |addresses| addresses.conflicts_with_all(["target", "Options"])))]
+    #[command(group = ArgGroup::new("remote").arg("addresses").conflicts_with_all(["target", "Options"]))]
     Setup {
         editor: Editor,
         /// The agent
