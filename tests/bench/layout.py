@@ -15,8 +15,9 @@ from harness.paths import BINARY
 from lab import MODEL, Lab
 from processes import Process, Stopwatch
 
-# These choose code by the processor, and Valgrind's is not the user's.
-BY_PROCESSOR = ["chacha20", "const_hex", "crc32fast", "httparse", "memchr", "sha2"]
+# A trace may miss these. The crates choose code by the processor, and the rest runs when a timer ends a guest's slice.
+UNTRACED = ["8chacha20", "9const_hex", "9crc32fast", "8httparse", "6memchr", "4sha2"]
+UNTRACED += ["new_epoch", "CallThreadState", "Stopwatch7overrun", "9yield_now"]
 # More of a name tells little more. Those of generic functions run to thousands of characters.
 LONGEST = 100
 
@@ -52,9 +53,10 @@ def sections(link_map: Path) -> Iterator[tuple[str, str]]:
 
 
 def pattern(section: str) -> str:
-    """Less the hashes, which change with the compiler and with every dependency."""
+    """Less its hashes and serial number, which change from build to build."""
     name = re.sub(r"(?<=17h)[0-9a-f]{16}E.*", "*", section)
     name = re.sub(r"(?<=Cs)[0-9A-Za-z]{10,11}_", "*_", name)
+    name = re.sub(r"^(.*\._R[^.]*).*", r"\1*", name)
     return name if len(name) <= LONGEST else name[:LONGEST].rstrip("*") + "*"
 
 
@@ -71,7 +73,7 @@ def main() -> None:
     patterns = {pattern(section) for function, section in sections(options.map) if function in hot}
     assert patterns, f"{options.map} names none of the functions that ran"
     # The program's entry point is in plain `.text`.
-    lines = [".text", *(f".text.*{len(crate)}{crate}*" for crate in BY_PROCESSOR), *sorted(patterns)]
+    lines = [".text", *(f".text.*{name}*" for name in UNTRACED), *sorted(patterns)]
     script = [
         "/* Written by host/layout/rebuild. */",
         "SECTIONS { .text.hot : { *(",
