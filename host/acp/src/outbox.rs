@@ -12,8 +12,9 @@ use futures::{Sink, SinkExt};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-/// With this much queued, whatever produces updates waits.
-const PRODUCERS_WAIT: usize = 256 << 10;
+/// With this much queued, whatever produces updates waits. It is what a pipe holds, so that a replay's next batch is
+/// made while the client reads the last.
+const PRODUCERS_WAIT: usize = 64 << 10;
 /// With this much, we stop reading requests, whose replies would add to it.
 const READER_WAITS: usize = 64 << 20;
 const MAX_CHUNK: usize = 64 << 10;

@@ -272,7 +272,7 @@ impl Host {
         }
         let session = Session::new(self, agent, log, client, setup.mcp_servers, room);
         if replay {
-            session.replay(&records).await;
+            session.replay(records).await;
         }
         Ok(self.register(session))
     }

@@ -175,17 +175,19 @@ impl Session {
     }
 
     /// Shows the client the conversation, less what was rewound.
-    pub(crate) async fn replay(&self, records: &[Record]) {
+    pub(crate) async fn replay(&self, records: Vec<Record>) {
         // Only the last of these matters, and some clients would draw each.
         let is_current = |event: &Event| matches!(event, Event::Spent { context: Some(_), .. });
-        let last_usage = survivors(records)
+        let last_usage = survivors(&records)
             .rfind(|(record, alive)| *alive && is_current(&record.event))
             .map(|(record, _)| record.seq);
-        for (record, alive) in survivors(records) {
-            if (alive && !is_current(&record.event)) || Some(record.seq) == last_usage {
-                record.event.show(&*self.client, Delivery::Replay);
-                self.client.ready().await;
-            }
+        let is_shown =
+            |(record, alive): (&Record, bool)| (alive && !is_current(&record.event)) || Some(record.seq) == last_usage;
+        let shown: Vec<_> = survivors(&records).map(is_shown).collect();
+        // Each is freed on the way, and not while the client waits for the reply.
+        for (record, _) in records.into_iter().zip(shown).filter(|(_, shown)| *shown) {
+            record.event.show(&*self.client, Delivery::Replay);
+            self.client.ready().await;
         }
         for change in self.state(|state| unfinished_cards(state, false)) {
             self.client.update(Update::CardChange(&change));
