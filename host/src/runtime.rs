@@ -177,8 +177,6 @@ impl Runtime {
 
     /// A host for the agent that a target names.
     pub async fn host_target(&self, target: &str) -> Result<Arc<Host>, Error> {
-        // The disk can work while the component loads.
-        self.store.expect_sync();
         self.host(self.load_target(target).await?).await
     }
 
@@ -197,6 +195,8 @@ impl Runtime {
         acpkit_graph::check_tools(tools).map_err(|failure| Error::Usage(failure.message))?;
 
         let (mcp_servers, store) = (self.mcp_servers()?, self.store().await?);
+        // Not sooner, or the wait for the store would include the disk's.
+        store.expect_sync();
         Ok(Host::new(HostConfig {
             source,
             user: self.user().into(),
