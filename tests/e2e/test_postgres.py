@@ -79,6 +79,32 @@ def test_deleting_a_session_leaves_none_of_its_rows(database, postgres, coder):
     assert rows() == before
 
 
+@pytest.mark.parametrize("statistics", [False, True])
+def test_a_list_reads_only_its_page_of_sessions(database, postgres, coder, workspace, statistics):
+    def rows_read():
+        sql = "select seq_tup_read + idx_tup_fetch from pg_stat_user_tables where relid = 'acpkit_sessions'::regclass"
+        return int(postgres.sql(sql, database)[0])
+
+    columns = '"user", agent, cwd, folder, directories, updated, length'
+    client = coder()
+    client.new_session().prompt("one")
+    client.close()
+    postgres.sql(
+        f"""alter table acpkit_sessions set (autovacuum_enabled = off);
+            insert into acpkit_sessions (id, {columns})
+            select md5(n::text), {columns} from acpkit_sessions, generate_series(1, 10000) n;
+            {"analyze acpkit_sessions" if statistics else ""}""",
+        database,
+    )
+    client = coder()
+    # From its sixth run, a statement may get another plan.
+    for _ in range(7):
+        assert [len(listed(client, **it)) for it in ({}, {"cwd": str(workspace)}, {"cwd": "/none"})] == [100, 100, 0]
+    client.close()
+    eventually(lambda: rows_read() >= 1400, "the server counted the rows")
+    assert rows_read() < 5000
+
+
 def test_many_processes_can_be_the_first_to_use_a_database(database, cli):
     with ThreadPoolExecutor(12) as pool:
         made = list(pool.map(lambda _: json.loads(cli("prompt", "survey", "x", "--json").stdout)["session"], range(12)))

@@ -10,26 +10,33 @@ use crate::{Batch, Query, StoreError, Summary, Totals};
 pub(crate) enum Parameter {
     Text(String),
     Number(i64),
+    Bytes(Vec<u8>),
 }
 
-/// The statement for a query, whose columns are those that [`summary`] takes. It has only the conditions in use, so
-/// that the database can pick an index for them.
-pub(crate) fn list(table: &str, query: &Query) -> (String, Vec<Parameter>) {
+/// A column, and the value that it must have.
+pub(crate) type Filter = (&'static str, Parameter);
+
+fn text(text: &str) -> Parameter {
+    Parameter::Text(text.into())
+}
+
+/// What a query asks of the owner and the folder.
+pub(crate) fn filters(query: &Query) -> Vec<Filter> {
+    let owner = query.owner.iter().flat_map(|it| [(r#""user""#, text(&it.user)), ("agent", text(&it.agent))]);
+    owner.chain(query.cwd.iter().map(|cwd| ("cwd", text(&cwd.to_string_lossy())))).collect()
+}
+
+/// The statement for a query, whose columns are those that [`summary`] takes. `filters` stand for its owner and folder.
+/// It has only the conditions in use, so that the database can pick an index for them.
+pub(crate) fn list(table: &str, filters: Vec<Filter>, query: &Query) -> (String, Vec<Parameter>) {
     let mut sql = format!(r#"SELECT id, "user", agent, cwd, directories, title, updated FROM {table} WHERE true"#);
     let mut values = Vec::new();
     let mut bind = |value| {
         values.push(value);
         format!("${}", values.len())
     };
-    let text = |text: &str| Parameter::Text(text.into());
-    if let Some(id) = &query.id {
-        sql += &format!(" AND id = {}", bind(text(id.as_str())));
-    }
-    if let Some(Owner { user, agent }) = &query.owner {
-        sql += &format!(r#" AND "user" = {} AND agent = {}"#, bind(text(user)), bind(text(agent)));
-    }
-    if let Some(cwd) = &query.cwd {
-        sql += &format!(" AND cwd = {}", bind(text(&cwd.to_string_lossy())));
+    for (column, value) in query.id.iter().map(|id| ("id", text(id.as_str()))).chain(filters) {
+        sql += &format!(" AND {column} = {}", bind(value));
     }
     if let Some((updated, id)) = &query.after {
         sql += &format!(
@@ -38,8 +45,9 @@ pub(crate) fn list(table: &str, query: &Query) -> (String, Vec<Parameter>) {
             bind(text(id.as_str()))
         );
     }
+    // A limit that PostgreSQL's planner cannot see makes it walk the index. Otherwise it may sort all that match.
     sql += &format!(
-        " ORDER BY updated DESC, id DESC LIMIT {}",
+        " ORDER BY updated DESC, id DESC LIMIT (SELECT CAST({} AS bigint))",
         bind(Parameter::Number(query.limit.map_or(i64::MAX, i64::from)))
     );
     (sql, values)

@@ -142,6 +142,7 @@ async fn lists_are_filtered_and_paged_from_the_newest(pair: Pair) {
     assert_eq!(titles(Query { after: Some((5, a.clone())), ..own.clone() }).await, "Bd");
     assert_eq!(titles(Query { id: Some(a.clone()), ..own }).await, "a");
     let stranger = Owner { user: "stranger".into(), ..pair.owner.clone() };
+    assert_eq!(titles(Query { cwd: Some("/x".into()), owner: Some(stranger.clone()), ..Query::default() }).await, "");
     assert_eq!(titles(Query { id: Some(a), owner: Some(stranger), ..Query::default() }).await, "");
 }
 

@@ -1,15 +1,15 @@
 -- One statement, so that a batch is one round trip and one transaction. It gives no row unless the log ends at $8
 -- and the claim is still $12.
 WITH created AS (
-    INSERT INTO acpkit_sessions (id, "user", agent, cwd, directories, title, updated, length)
-    SELECT $1::text, $2::text, $3::text, $4::text, $5::text, $6::text, $7::bigint, cardinality($9::text[])
+    INSERT INTO acpkit_sessions (id, "user", agent, cwd, directories, title, updated, length, folder)
+    SELECT $1::text, $2::text, $3::text, $4::text, $5::text, $6::text, $7::bigint, cardinality($9::text[]), $19::bytea
     WHERE $8::bigint = 0
     ON CONFLICT DO NOTHING
     RETURNING key
 ), extended AS (
     UPDATE acpkit_sessions
     SET "user" = $2, agent = $3, cwd = $4, directories = $5, title = $6, updated = greatest($7, updated),
-        length = $8 + cardinality($9)
+        length = $8 + cardinality($9), folder = $19
     WHERE id = $1 AND $8 > 0 AND length = $8 AND claim IS NOT DISTINCT FROM $12::bigint
     RETURNING key
 ), session AS (

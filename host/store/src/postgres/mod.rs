@@ -13,7 +13,7 @@ use acpkit_core::{Digest, SessionId, to_json};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use tokio_postgres::Row;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::ToSql;
 
 use self::claims::Claims;
 use self::server::{Server, Values};
@@ -66,6 +66,11 @@ fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
+/// What an owner's sessions in one folder are found by.
+fn folder_of(owner: &Owner, cwd: &Path) -> Digest {
+    Digest::of_json(&(&owner.user, &owner.agent, cwd.to_string_lossy()))
+}
+
 /// What standing rules are stored under.
 fn place_of(user: &str, workspace: &Path) -> Digest {
     Digest::of_json(&(user, workspace.to_string_lossy()))
@@ -82,14 +87,14 @@ impl Store for Postgres {
         let (digests, contents): (Vec<_>, Vec<_>) =
             batch.blobs.iter().map(|(digest, content)| (&digest.0[..], &content[..])).unzip();
         let ([day, input, output, calls], cost) = sql::spending(&batch);
-        let claim = self.claims().await?.of(id);
+        let (claim, folder) = (self.claims().await?.of(id), folder_of(owner, cwd));
         // A new session is about to be acknowledged, and must outlive a restart of the server.
         let is_lazy = batch.durability == Durability::Written && batch.first > 0;
         #[rustfmt::skip]
         let values: Values<'_> = &[
             &id.as_str(), &owner.user, &without_nul(&owner.agent), &cwd.to_string_lossy(), &to_json(additional_directories),
             &title.as_deref().map(without_nul), &(*updated as i64), &(batch.first as i64), &batch.records,
-            &digests, &contents, &claim, &day, &input, &output, &cost, &calls, &is_lazy,
+            &digests, &contents, &claim, &day, &input, &output, &cost, &calls, &is_lazy, &&folder.0[..],
         ];
         if !self.rows(include_str!("append.sql"), values).await?.is_empty() {
             return Ok(());
@@ -125,10 +130,16 @@ impl Store for Postgres {
     }
 
     async fn list(&self, query: Query) -> Result<Vec<Summary>, StoreError> {
-        let (sql, values) = sql::list("acpkit_sessions", &query);
+        let filters = match (&query.owner, &query.cwd) {
+            // Told the owner too, a planner with no statistics might read all of the owner's sessions.
+            (Some(owner), Some(cwd)) => vec![("folder", Parameter::Bytes(folder_of(owner, cwd).0.into()))],
+            _ => sql::filters(&query),
+        };
+        let (sql, values) = sql::list("acpkit_sessions", filters, &query);
         let values = values.iter().map(|value| match value {
-            Parameter::Text(text) => (text as &(dyn ToSql + Sync), Type::TEXT),
-            Parameter::Number(number) => (number as _, Type::INT8),
+            Parameter::Text(text) => text as &(dyn ToSql + Sync),
+            Parameter::Number(number) => number,
+            Parameter::Bytes(bytes) => bytes,
         });
         let values: Vec<_> = values.collect();
         let summary = |row: Row| {
@@ -141,10 +152,7 @@ impl Store for Postgres {
                 row.get(6),
             )
         };
-        self.claims().await?;
-        // Not prepared, since the best index depends on the values: one folder has most sessions, and another none.
-        let rows = self.server.with(async |client| client.query_typed(&sql, &values).await).await?;
-        rows.into_iter().map(summary).collect()
+        self.rows(&sql, &values).await?.into_iter().map(summary).collect()
     }
 
     async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {

@@ -7,6 +7,7 @@ CREATE TABLE acpkit_sessions (
     "user"      text NOT NULL,
     agent       text NOT NULL,
     cwd         text NOT NULL,
+    folder      bytea NOT NULL, -- the hash of the user, the agent and cwd, which can be too long for an index
     directories text NOT NULL, -- a JSON array
     title       text,
     updated     bigint NOT NULL,
@@ -15,8 +16,7 @@ CREATE TABLE acpkit_sessions (
     claim       bigint
 );
 CREATE INDEX acpkit_sessions_by_age ON acpkit_sessions ("user", agent, updated, id);
--- By hash, since a path can be too long for a B-tree.
-CREATE INDEX acpkit_sessions_by_place ON acpkit_sessions USING hash (cwd);
+CREATE INDEX acpkit_sessions_by_folder ON acpkit_sessions (folder, updated, id);
 
 -- Lines are text and not jsonb, since their exact bytes are hashed.
 CREATE TABLE acpkit_events (

@@ -194,10 +194,11 @@ impl Database {
     }
 
     pub(super) fn list(&self, query: &Query) -> Result<Vec<Summary>, Error> {
-        let (sql, values) = sql::list("sessions", query);
+        let (sql, values) = sql::list("sessions", sql::filters(query), query);
         let values = values.into_iter().map(|value| match value {
             Parameter::Text(text) => Value::Text(text),
             Parameter::Number(number) => Value::Integer(number),
+            Parameter::Bytes(bytes) => Value::Blob(bytes),
         });
         let summaries = self.rows(&sql, rusqlite::params_from_iter(values), |row| {
             let (id, user, agent, cwd, directories, title, updated) = row.try_into()?;
