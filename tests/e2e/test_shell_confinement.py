@@ -116,14 +116,76 @@ def test_secret_like_files_can_be_neither_read_nor_changed(coder, machine, works
     assert shell.run(command, unconfined=True).text.count("PRIVATE") == len(secrets) + 1
 
 
-def test_a_secret_stays_hidden_when_its_folder_moves(coder, machine, workspace):
+@pytest.mark.parametrize("covered", [".env", ".git/config"])
+def test_only_the_folders_that_hold_a_covered_file_cannot_move(coder, machine, workspace, covered):
+    machine.write({f"a/b/{covered}": "kept\n", "a/b/plain/file": "public\n"})
+    shell = coder()
+    for folder in ("a", "a/b"):
+        assert "busy" in shell.run(f"mv {folder} moved").text
+    assert (workspace / "a/b" / covered).read_text() == "kept\n"
+    # Unlike `mv`, these would fail between two mounts.
+    assert shell.run(python("import os; os.rename('a/b/plain', 'moved'); os.link('moved/file', 'a/link')")).ok
+
+
+def test_one_command_cannot_uncover_a_secret_for_another(coder, model, machine, workspace):
     machine.write({"config/.env": "PRIVATE\n", "config/plain": "public\n"})
     shell = coder()
-    for command in ("mv config moved; cat moved/.env moved/plain", "cat moved/.env moved/plain"):
-        printed = shell.run(command).text
-        assert "public" in printed
-        assert "PRIVATE" not in printed
-    assert (workspace / "moved/.env").read_text() == "PRIVATE\n"
+    # The search does not look in a `.git`.
+    command = "mkdir -p a/.git; mv config a/.git; touch begun; until [ -e go ]; do sleep 0.05; done"
+    turn = shell.start(ToolCall("execute", {"command": command}))
+    eventually((workspace / "begun").exists, "the command started")
+    printed = Driver(shell.client, model).run("grep -r -e PRIV -e publ .").text
+    model.script("Done.")
+    (workspace / "go").touch()
+    turn.wait()
+    assert "public" in printed
+    assert "PRIVATE" not in printed
+
+
+SHED_MOUNTS = """
+import ctypes, os, threading
+libc, workspace = ctypes.CDLL(None), os.open(".", os.O_RDONLY)
+NEW_USER, NEW_MOUNTS, BIND_ALL, DETACH = 0x10000000, 0x20000, 0x5000, 2
+if libc.unshare(NEW_USER | NEW_MOUNTS) == 0:
+    libc.mount(b"/dev", b"/dev", None, BIND_ALL, None)
+    os.chdir("/dev")
+    libc.pivot_root(b".", b".")
+    libc.umount2(b".", DETACH)
+    os.rename(".env", "moved", src_dir_fd=workspace, dst_dir_fd=workspace)
+threading.Thread(target=print, args=["threads work"]).start()
+"""
+
+
+def test_a_command_cannot_shed_its_mounts_in_a_namespace_of_its_own(coder, machine):
+    machine.write({".env": "PRIVATE\n"})
+    shell = coder()
+    assert "threads work" in shell.run(python(SHED_MOUNTS)).text
+    assert "PRIVATE" not in shell.run("cat moved").text
+
+
+# Both calls are malformed, so the kernel would refuse them too, but for another reason.
+CLONE = """
+import ctypes, errno
+libc, stack = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(4096)
+NEW_USER, SAME_FOLDER, CLONE3 = 0x10000000, 0x200, 435
+libc.clone(libc.getpid, ctypes.byref(stack, 2048), NEW_USER | SAME_FOLDER, None)
+print(errno.errorcode[ctypes.get_errno()])
+libc.syscall(CLONE3, None, 0)
+print(errno.errorcode[ctypes.get_errno()])
+"""
+
+
+def test_a_command_cannot_start_another_in_a_user_namespace(coder):
+    assert coder().run(python(CLONE)).text.split()[:2] == ["EPERM", "ENOSYS"]
+
+
+def test_too_many_covered_files_and_folders_are_refused(coder, machine, workspace):
+    machine.write({f"{number}/a/b/.env": "PRIVATE\n" for number in range(490)})
+    shell = coder()
+    assert "PRIVATE" not in shell.run("cat */a/b/.env && touch made").text
+    assert (workspace / "made").exists()
+    machine.write({f"{number}/a/b/.env": "PRIVATE\n" for number in range(490, 510)})
+    assert "over 2000 secret-like or protected files and folders" in shell.run("true").text
 
 
 def test_protected_files_can_be_read_but_not_changed(coder, machine, workspace):

@@ -8,6 +8,7 @@ mod seccomp;
 mod survey;
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use acpkit_core::{Failure, text};
@@ -38,14 +39,26 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
     let visible = |path: &&PathBuf| in_root(path) || bounds.readable.iter().any(|readable| path.starts_with(readable));
     let of_kind = |wanted: Kind| found.iter().filter(move |(_, kind)| *kind == wanted).map(|(path, _)| path);
     // A link named like a secret makes its target one.
-    let real = |path: &PathBuf| path.canonicalize().ok().filter(|real| visible(&real) && !bounds.roots.contains(real));
-    let hidden: BTreeSet<_> =
-        bounds.hidden.iter().chain(of_kind(Kind::Hidden)).chain(of_kind(Kind::Locked)).filter_map(real).collect();
-    let protected = of_kind(Kind::Protected).filter_map(real).chain(bounds.read_only.iter().cloned());
-    let read_only: BTreeSet<_> = protected.filter(|path| in_root(path) && path.exists()).collect();
-    if hidden.len() + read_only.len() > MAX_MOUNTS {
+    let real = |path: &PathBuf| {
+        let real = match path.canonicalize() {
+            // Another command may have locked its folder since the search.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && in_root(path) && !path.is_symlink() => {
+                Some(path.clone())
+            }
+            real => real.ok(),
+        };
+        real.filter(|real| visible(&real) && !bounds.roots.contains(real))
+    };
+    let hidden = bounds.hidden.iter().chain(of_kind(Kind::Hidden)).chain(of_kind(Kind::Locked));
+    let hidden = outermost(hidden.filter_map(real).collect());
+    let protected = of_kind(Kind::Protected).filter_map(real).chain(existing(&bounds.read_only).cloned());
+    let read_only: BTreeSet<_> = protected.filter(|path| in_root(path)).collect();
+    let covered = || hidden.iter().chain(&read_only);
+    let holders: usize = bounds.roots.iter().map(|root| ways_to(covered(), root).len()).sum();
+    if covered().count() + holders > MAX_MOUNTS {
         return Err(Failure::failed(format!(
-            "the workspace has over {MAX_MOUNTS} secret-like or protected files, too many to confine a command"
+            "the workspace has over {MAX_MOUNTS} secret-like or protected files and folders that hold them, too many \
+             to confine a command"
         )));
     }
 
@@ -55,16 +68,15 @@ pub(super) fn confine(shell: &Shell, program: &Path, bounds: &Bounds, line: &str
     }
     command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--seccomp", "0"]);
     command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
-    let mut mount = |how: &str, from: &Path, to: &Path| _ = command.arg(how).arg(from).arg(to);
-    bounds.readable.iter().for_each(|path| mount("--ro-bind-try", path, path));
+    bounds.readable.iter().for_each(|path| bind(&mut command, "--ro-bind-try", path));
     for root in bounds.roots.iter().collect::<BTreeSet<_>>() {
         let writable = bounds.writable && !bounds.read_only.iter().any(|own| root.starts_with(own));
-        mount(if writable { "--bind" } else { "--ro-bind" }, root, root);
         if writable {
-            ways_to(bounds, root).into_iter().for_each(|folder| mount("--bind", folder, folder));
+            pin(&mut command, root, &ways_to(covered(), root));
         }
+        bind(&mut command, if writable { "--bind" } else { "--ro-bind" }, root);
     }
-    read_only.iter().for_each(|path| mount("--ro-bind", path, path));
+    read_only.iter().for_each(|path| bind(&mut command, "--ro-bind", path));
     hide(&mut command, &hidden, aftermath.stand_in());
     command
         .args(["--remount-ro", "/", "--chdir"])
@@ -97,26 +109,45 @@ fn enter_fence(
     real: impl Fn(&PathBuf) -> Option<PathBuf>,
 ) {
     command.args(["--die-with-parent", "--bind", "/proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
-    for path in bounds.readable.iter().map(|path| &**path).chain([program, stand_in]) {
-        command.args(["--ro-bind-try".as_ref(), path, path].into_iter().filter(|_| !path.starts_with(fence)));
-    }
-    command.arg("--bind").args([fence, fence]);
+    let needed = bounds.readable.iter().map(|path| &**path).chain([program, stand_in]);
+    needed.filter(|path| !path.starts_with(fence)).for_each(|path| bind(command, "--ro-bind-try", path));
+    bind(command, "--bind", fence);
     // A root may come to be any folder in the fence, so what is known by its path is covered out here too.
     let is_there = |path: &PathBuf| path.starts_with(fence) && path.exists();
-    for folder in ways_to(bounds, fence) {
-        command.arg("--bind").args([folder, folder]);
+    // Pins that lay underneath would not reach the inner sandbox.
+    for folder in ways_to(existing(&bounds.hidden).chain(existing(&bounds.read_only)), fence) {
+        bind(command, "--bind", folder);
     }
-    for path in bounds.read_only.iter().filter(|path| is_there(path)) {
-        command.arg("--ro-bind").args([path, path]);
-    }
+    bounds.read_only.iter().filter(|path| is_there(path)).for_each(|path| bind(command, "--ro-bind", path));
     let covered = bounds.hidden.iter().filter_map(|path| is_there(path).then(|| path.clone()).or_else(|| real(path)));
-    hide(command, &covered.collect(), stand_in);
+    hide(command, &outermost(covered.collect()), stand_in);
     command.arg("--").arg(program);
 }
 
+fn bind(command: &mut Command, how: &str, path: &Path) {
+    command.arg(how).args([path, path]);
+}
+
+/// Keeps folders under `root` from being renamed, or one command could move a secret past the search for another.
+///
+/// A mount point cannot be renamed, even where its mount is out of sight. So these lie under the mount of `root` that
+/// must follow, which stays in one piece: files could not be renamed or linked from one mount to another.
+fn pin(command: &mut Command, root: &Path, folders: &BTreeSet<&Path>) {
+    if !folders.is_empty() {
+        bind(command, "--ro-bind", root);
+        folders.iter().rev().for_each(|folder| _ = command.arg("--tmpfs").arg(folder));
+    }
+}
+
+fn outermost(paths: BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(paths);
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
+}
+
 /// Covers each folder with an empty one, and each file with `stand_in`.
-fn hide(command: &mut Command, paths: &BTreeSet<PathBuf>, stand_in: &Path) {
-    for path in paths.iter().filter(|path| !path.ancestors().skip(1).any(|above| paths.contains(above))) {
+fn hide(command: &mut Command, paths: &[PathBuf], stand_in: &Path) {
+    for path in paths {
         if path.is_dir() {
             command.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path);
         } else {
@@ -125,10 +156,13 @@ fn hide(command: &mut Command, paths: &BTreeSet<PathBuf>, stand_in: &Path) {
     }
 }
 
-/// The folders below `top` that lead to what is known by its path alone. As mount points, they cannot be renamed.
-fn ways_to<'a>(bounds: &'a Bounds, top: &Path) -> BTreeSet<&'a Path> {
-    let by_path = bounds.hidden.iter().chain(&bounds.read_only).filter(|path| path.exists());
-    let folders = by_path.flat_map(|path| path.ancestors().skip(1));
+fn existing(paths: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    paths.iter().filter(|path| path.exists())
+}
+
+/// The folders below `top` that lead to these paths.
+fn ways_to<'a>(paths: impl Iterator<Item = &'a PathBuf>, top: &Path) -> BTreeSet<&'a Path> {
+    let folders = paths.flat_map(|path| path.ancestors().skip(1));
     folders.filter(|folder| folder.starts_with(top) && *folder != top).collect()
 }
 
