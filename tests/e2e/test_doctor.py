@@ -1,4 +1,6 @@
-"""`acpkit doctor` and `acpkit completions`."""
+"""`acpkit doctor`, `acpkit completions` and `--help`."""
+
+import re
 
 import pytest
 
@@ -51,3 +53,10 @@ def test_bash_completes_a_command(cli, machine):
     script = cli("completions", "bash").stdout + 'COMP_WORDS=(acpkit do); COMP_CWORD=1; _acpkit acpkit "do" acpkit\n'
     output = machine.run(["bash"], machine.environment(), stdin=script + 'echo "${COMPREPLY[@]}"')
     assert output.stdout == "doctor\n"
+
+
+def test_each_commands_help_begins_with_its_own_summary(cli):
+    summaries = dict(re.findall(r"^  ([a-z]+) +(.+)$", cli("--help").stdout, re.MULTILINE))
+    assert {"run", "serve", "sessions"} < summaries.keys()
+    for command in summaries.keys() - {"help"}:
+        assert cli(command, "--help").stdout.startswith(summaries[command])
