@@ -1,10 +1,10 @@
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use acpkit_gate::ApprovalLevel;
 use acpkit_store::Postgres;
 
 use crate::Home;
+use crate::target::portable;
 
 #[doc = concat!("How to run agents. These are the flags that the commands which run one share.")]
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -52,36 +52,37 @@ pub struct Options {
 }
 
 impl Options {
-    /// The flags that give these options to an `acpkit` that starts in another folder.
-    fn to_args(&self) -> Vec<OsString> {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into_os_string();
+    /// The arguments with which `acpkit` serves a target with these options, from any folder.
+    pub fn run_args(&self, target: &str) -> Vec<String> {
         let model = self.model.as_ref().map(|model| match model.strip_prefix("script:") {
-            Some(file) => ["script:".into(), absolute(&file.into())].into_iter().collect(),
-            None => model.into(),
+            Some(file) => format!("script:{}", absolute(file)),
+            None => model.clone(),
         });
+        let store = self
+            .store
+            .as_ref()
+            .map(|store| if store == "memory" || Postgres::is_url(store) { store.clone() } else { absolute(store) });
         let single = [
             ("--model", model),
             ("--approve", self.approve.map(|level| level.name().into())),
             ("--policy", self.policy.as_ref().map(absolute)),
-            (
-                "--store",
-                self.store.as_ref().map(|store| {
-                    if store == "memory" || Postgres::is_url(store) { store.into() } else { absolute(&store.into()) }
-                }),
-            ),
+            ("--store", store),
             ("--mcp-config", self.mcp_config.as_ref().map(absolute)),
             ("--env-file", self.env_file.as_ref().map(absolute)),
         ];
-        let tools = self.tools.iter().map(|tool| ("--tool", Some(crate::target::portable(tool).into())));
-        let flags =
-            single.into_iter().chain(tools).chain(self.paths.iter().map(|path| ("--path", Some(absolute(path)))));
-        let args = flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
-        args.chain(self.no_mcp.then(|| "--no-mcp".into())).collect()
+        let tools = self.tools.iter().map(|tool| ("--tool", Some(portable(tool))));
+        let paths = self.paths.iter().map(|path| ("--path", Some(absolute(path))));
+        let args = as_args(single.into_iter().chain(tools).chain(paths)).chain(self.no_mcp.then(|| "--no-mcp".into()));
+        ["run".into(), portable(target)].into_iter().chain(args).collect()
     }
+}
 
-    /// The arguments with which `acpkit` serves a target with these options, from any folder.
-    pub fn run_args(&self, target: &str) -> Vec<String> {
-        let flags = self.to_args().into_iter().map(|arg| arg.to_string_lossy().into_owned());
-        ["run".into(), crate::target::portable(target)].into_iter().chain(flags).collect()
-    }
+/// A path, for an `acpkit` that starts in another folder.
+pub(crate) fn absolute(path: impl AsRef<Path>) -> String {
+    std::path::absolute(&path).as_deref().unwrap_or(path.as_ref()).to_string_lossy().into_owned()
+}
+
+/// The flags that have a value, each followed by it.
+pub(crate) fn as_args(flags: impl Iterator<Item = (&'static str, Option<String>)>) -> impl Iterator<Item = String> {
+    flags.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()
 }

@@ -7,6 +7,7 @@ use acpkit_core::files::is_wide;
 use acpkit_core::text;
 use acpkit_remote::{Access, Remote, Server, ServerOptions, Tls};
 
+use crate::options::{absolute, as_args};
 use crate::{AcpOptions, Error, Home, Runtime};
 
 #[doc = concat!("How to serve an agent over WebSocket. These are the flags of `acpkit serve`.")]
@@ -93,16 +94,13 @@ impl MirrorOptions {
     /// Checks these options, and gives the arguments with which `acpkit` takes them in any folder.
     pub fn run_args(&self) -> Result<Vec<String>, Error> {
         self.remote()?;
-        let absolute =
-            |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string();
         let single = [
             ("--token-env", self.token_env.clone()),
             ("--ca-cert", self.ca_cert.as_ref().map(absolute)),
             ("--remote-cwd", self.remote_cwd.clone()),
         ];
         let flags = self.addresses.iter().map(|address| ("--addr", Some(address.clone()))).chain(single);
-        let args = flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
-        Ok(std::iter::once("run".to_owned()).chain(args).collect())
+        Ok(std::iter::once("run".to_owned()).chain(as_args(flags)).collect())
     }
 
     /// The servers, and whom to trust for them.
