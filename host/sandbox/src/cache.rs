@@ -57,7 +57,8 @@ impl Entry {
             tracing::warn!("cannot write {}: {error}; each start will compile again", self.path.display());
         }
         self.prune();
-        Ok(compiled)
+        // Of a mapped file, only the pages in use take memory.
+        Ok(self.load().unwrap_or(compiled))
     }
 
     /// Each rebuild of an agent leaves an entry. Removing one that is mapped does no harm.

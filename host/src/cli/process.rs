@@ -34,14 +34,19 @@ pub(crate) fn grow_heaps_in_strides() {
     }
 }
 
-/// An editor keeps its agents for days, and glibc keeps what was freed, such as all that compiling one took.
-pub(crate) async fn give_back_memory(host: Arc<Host>) {
+/// glibc keeps what was freed, such as all that compiling a component took.
+pub(crate) fn give_back_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code)]
+    // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
+    let _ = unsafe { nix::libc::malloc_trim(0) };
+}
+
+/// An editor keeps its agents for days.
+pub(crate) async fn give_back_memory_in_lulls(host: Arc<Host>) {
     tokio::time::sleep(LULL).await;
     loop {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        #[expect(unsafe_code)]
-        // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
-        let _ = unsafe { nix::libc::malloc_trim(0) };
+        give_back_memory();
         host.lull(LULL).await;
     }
 }

@@ -15,13 +15,14 @@ pub(crate) async fn run(target: &str, mut acp: AcpOptions, options: Options) -> 
     acp.login_program = std::env::current_exe().ok();
     let host = Runtime::new(options)?.host_target(target).await?;
     let failed = |error| Error::Failed(format!("the connection failed: {error}"));
-    tokio::spawn(process::give_back_memory(host.clone()));
+    tokio::spawn(process::give_back_memory_in_lulls(host.clone()));
     leaving_no_turn(&host, async { serve_stdio(host.clone(), acp).await.map_err(failed) }).await
 }
 
 pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, options: Options) -> Result {
     process::allow_many_files();
     let server = Runtime::new(options)?.listen(target, flags, acp).await?;
+    process::give_back_memory();
     let (stop, stopped) = tokio::sync::oneshot::channel();
     let signals = async {
         interrupted().await;
@@ -44,6 +45,7 @@ pub(crate) async fn serve(target: &str, flags: ServeOptions, acp: AcpOptions, op
 pub(crate) async fn mcp(target: &str, options: Options) -> Result {
     let runtime = Runtime::new(options)?;
     let (host, (reader, writer)) = (runtime.host(runtime.load_tools(target).await?).await?, stdio());
+    tokio::spawn(process::give_back_memory_in_lulls(host.clone()));
     leaving_no_turn(&host, serve_mcp(host.clone(), Setup::in_directory(working_directory()?), reader, writer)).await
 }
 
