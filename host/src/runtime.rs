@@ -196,7 +196,7 @@ impl Runtime {
 
         let (mcp_servers, store) = (self.mcp_servers()?, self.store().await?);
         // Not sooner, or the wait for the store would include the disk's.
-        store.expect_sync();
+        store.expect_appends();
         Ok(Host::new(HostConfig {
             source,
             user: self.user().into(),

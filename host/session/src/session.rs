@@ -123,11 +123,7 @@ impl Session {
 
     /// Cancels the turn, if there is one. The future ends when the turn has.
     pub fn cancel(&self) -> impl Future<Output = ()> + Send + use<> {
-        let running = lock(&self.running).clone().inspect(|running| {
-            // The disk can work while the turn winds up.
-            self.host.config.store.expect_sync();
-            running.cancel.cancel();
-        });
+        let running = lock(&self.running).clone().inspect(|running| running.cancel.cancel());
         async {
             if let Some(running) = running {
                 running.ended.cancelled_owned().await;

@@ -17,8 +17,8 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// A hint that a synced batch will soon follow. It must not wait.
-    fn expect_sync(&self) {}
+    /// A hint that a host has started, and will soon append. It must not wait.
+    fn expect_appends(&self) {}
 
     /// Writes all of a batch or none of it. A batch that starts at 0 creates the session.
     /// Fails with [`StoreError::Conflict`] unless it starts where the log ends, and no other host has taken the claim.

@@ -191,11 +191,11 @@ async fn hosts_that_append_at_once_lose_nothing(pair: Pair) {
 #[tokio::test]
 async fn what_a_crash_leaves_of_sqlite_holds_every_synced_batch() {
     let (pair, mut lines) = (Pair::sqlite(), vec!["first".to_owned()]);
+    pair.ours.expect_appends();
     let (id, folder) = (pair.session(&["first"]).await, pair.folder.as_ref().unwrap().path());
     // Until the write-ahead log has reached its full length and begun again.
     for first in 1..40 {
         lines.push(first.to_string().repeat(2_500 * first as usize));
-        pair.ours.expect_sync();
         pair.ours.append(pair.batch(&id, first, &[lines.last().unwrap()])).await.unwrap();
         // This waits for what the store does after it has replied.
         pair.ours.ready().await.unwrap();

@@ -104,15 +104,19 @@ impl Database {
     }
 
     /// Makes every commit so far survive the death of the machine. SQLite itself syncs around each checkpoint.
-    pub(super) fn sync(&self) -> Result<(), Error> {
-        Ok(self.wal.iter().try_for_each(Wal::sync)?)
+    pub(super) fn sync(&mut self) -> Result<(), Error> {
+        Ok(self.wal.iter_mut().try_for_each(Wal::sync)?)
     }
 
-    /// Does now what the next sync would otherwise wait for.
-    pub(super) fn prepare_sync(&self) -> Result<(), Error> {
+    /// As `sync`, with nobody waiting.
+    pub(super) fn sync_ahead(&mut self) {
+        self.wal.iter_mut().for_each(Wal::sync_ahead);
+    }
+
+    /// Does now what the first commit would otherwise wait for.
+    pub(super) fn begin_wal(&self) -> Result<(), Error> {
         let Some(wal) = &self.wal else { return Ok(()) };
         if wal.length()? > 0 {
-            wal.start_writing_out();
             return Ok(());
         }
         // A file that cannot be read is to be left as it is.

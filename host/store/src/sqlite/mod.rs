@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use acpkit_core::event::Rule;
 use acpkit_core::{Digest, SessionId};
@@ -20,6 +21,8 @@ use crate::{Batch, Claim, Durability, Query, Store, StoreError, Summary, Totals}
 
 /// How much other work a batch may wait for, so as to share a sync.
 const JOBS_PER_SYNC: usize = 128;
+/// A pause this long is a wait for a model or a person, in which a sync costs nobody any time.
+const PAUSE: Duration = Duration::from_millis(20);
 
 type Job = Box<dyn FnOnce(&mut Opener) + Send>;
 
@@ -31,11 +34,14 @@ pub struct Sqlite {
 }
 
 /// Opens the database when first needed, and again after a failure, so that mending the cause is enough.
+#[derive(Default)]
 struct Opener {
     path: Option<PathBuf>,
     database: Option<Database>,
     /// Those whose batches are committed, and await the next sync.
     unsynced: Vec<oneshot::Sender<Result<(), StoreError>>>,
+    /// Whether a batch has been committed since the last sync.
+    is_ahead_of_disk: bool,
 }
 
 impl Sqlite {
@@ -53,8 +59,8 @@ impl Sqlite {
     fn start(claims: Claims, path: Option<PathBuf>) -> Self {
         let (sender, jobs) = mpsc::channel::<Job>();
         let thread = std::thread::spawn(move || {
-            let mut opener = Opener { database: Database::open(path.as_deref()).ok(), path, unsynced: Vec::new() };
-            while let Ok(first) = jobs.recv() {
+            let mut opener = Opener { database: Database::open(path.as_deref()).ok(), path, ..Opener::default() };
+            while let Some(first) = opener.next_job(&jobs) {
                 [first].into_iter().chain(jobs.try_iter().take(JOBS_PER_SYNC)).for_each(|job| job(&mut opener));
                 opener.sync();
             }
@@ -86,8 +92,21 @@ impl Sqlite {
 }
 
 impl Opener {
+    /// None once the store is dropped.
+    fn next_job(&mut self, jobs: &mpsc::Receiver<Job>) -> Option<Job> {
+        if self.is_ahead_of_disk {
+            if let Ok(job) = jobs.recv_timeout(PAUSE) {
+                return Some(job);
+            }
+            self.database.iter_mut().for_each(Database::sync_ahead);
+            self.is_ahead_of_disk = false;
+        }
+        jobs.recv().ok()
+    }
+
     fn sync(&mut self) {
         if !self.unsynced.is_empty() {
+            self.is_ahead_of_disk = false;
             let synced = self.run(|database| database.sync());
             self.unsynced.drain(..).for_each(|reply| drop(reply.send(synced.clone())));
             // Without it, the next sync is only slower.
@@ -121,14 +140,17 @@ impl Store for Sqlite {
         self.run(|_| Ok(())).await
     }
 
-    fn expect_sync(&self) {
-        self.queue(Box::new(|opener| drop(opener.run(|database| database.prepare_sync()))));
+    fn expect_appends(&self) {
+        self.queue(Box::new(|opener| drop(opener.run(|database| database.begin_wal()))));
     }
 
     async fn append(&self, batch: Batch) -> Result<(), StoreError> {
         let append = move |opener: &mut Opener, reply| match opener.run(|database| database.append(&batch)) {
             Ok(()) if batch.durability == Durability::Synced => opener.unsynced.push(reply),
-            written => drop(reply.send(written)),
+            written => {
+                opener.is_ahead_of_disk |= written.is_ok();
+                drop(reply.send(written));
+            }
         };
         self.ask(append).await
     }

@@ -11,6 +11,8 @@ pub(super) struct Wal {
     file: File,
     /// The length to which we last extended it.
     extended_to: u64,
+    /// That of a sync which nobody awaited. The system reports a failed write only once.
+    unreported: Option<io::Error>,
 }
 
 impl Wal {
@@ -18,19 +20,24 @@ impl Wal {
     pub(super) fn beside(database: &Path) -> io::Result<Self> {
         let mut name = database.as_os_str().to_owned();
         name.push("-wal");
-        Ok(Self { file: File::options().write(true).open(name)?, extended_to: 0 })
+        Ok(Self { file: File::options().write(true).open(name)?, extended_to: 0, unreported: None })
     }
 
     pub(super) fn length(&self) -> io::Result<u64> {
         (&self.file).seek(SeekFrom::End(0))
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
+    pub(super) fn sync(&mut self) -> io::Result<()> {
+        self.unreported.take().map_or_else(|| self.file.sync_data(), Err)
+    }
+
+    /// Leaves the next sync less to do, and any failure to report.
+    pub(super) fn sync_ahead(&mut self) {
+        self.unreported = self.sync().err();
     }
 
     /// Sends what has changed to the disk without waiting, where the system can. A failure is left for the sync to find.
-    pub(super) fn start_writing_out(&self) {
+    fn start_writing_out(&self) {
         #[cfg(target_os = "linux")]
         {
             let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.file);
