@@ -63,6 +63,7 @@ SECTIONS { .text.hot : { *(
 .text._RNvMs5_NtNtCs*_3std2io5errorNtB5_5Error4kind*
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components25parse_next_component_back*
 .text._RNvMs8_NtCs*_3std4pathNtB5_10Components7as_path*
+.text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread12park_timeout*
 .text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread3new*
 .text._RNvMs_NtNtCs*_3std6thread6threadNtB4_6Thread4park*
 .text._RNvMs_NtNtCs*_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
@@ -531,12 +532,13 @@ SECTIONS { .text.hot : { *(
 .text._ZN12acpkit_store3log5Inner9keep_blob17h*
 .text._ZN12acpkit_store3log7summary17h*
 .text._ZN12acpkit_store3sql4list17h*
+.text._ZN12acpkit_store3sql7filters17h*
 .text._ZN12acpkit_store3sql7summary17h*
 .text._ZN12acpkit_store5state5State11abandon_run17h*
 .text._ZN12acpkit_store5state5State12keep_account17h*
 .text._ZN12acpkit_store5state5State2of17h*
 .text._ZN12acpkit_store5state5State8converse17h*
-.text._ZN12acpkit_store5store5Store11expect_sync17h*
+.text._ZN12acpkit_store5store5Store14expect_appends17h*
 .text._ZN12acpkit_store6record13read_in_parts28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$*
 .text._ZN12acpkit_store6record4read28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN12acpkit_store6record6encode17h*
@@ -1043,6 +1045,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
 .text._ZN3std4path4Path4join17h*
 .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4read17h*
+.text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv17h*
 .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1204,7 +1207,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr123drop_in_place$LT$cranelift_codegen..isa..pulley_shared..PulleyBackend$LT$cranel*
 .text._ZN4core3ptr1240drop_in_place$LT$acpkit_acp..connection..serve_lines$LT$futures_util..stream..*
 .text._ZN4core3ptr124drop_in_place$LT$core..result..Result$LT$agent_client_protocol_schema..v1..rpc.*
-.text._ZN4core3ptr124drop_in_place$LT$tokio..runtime..task..core..Stage$LT$acpkit..process..give_bac*
 .text._ZN4core3ptr124drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$core..result..Result$LT$u64$*
 .text._ZN4core3ptr124drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio_util..task..abort_on_dr*
 .text._ZN4core3ptr124drop_in_place$LT$tracing..instrument..Instrumented$LT$acpkit_session..turn..Tur*
@@ -1239,6 +1241,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr133drop_in_place$LT$acpkit_tools..files..look..$LT$impl$u20$acpkit_tools..files..F*
 .text._ZN4core3ptr133drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$acpkit_graph..task..Tas*
 .text._ZN4core3ptr133drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$hyper..rt..time*
+.text._ZN4core3ptr133drop_in_place$LT$tokio..runtime..task..core..Stage$LT$acpkit..process..give_bac*
 .text._ZN4core3ptr1350drop_in_place$LT$wasmtime..runtime..fiber..on_fiber$LT$wasmtime..runtime..stor*
 .text._ZN4core3ptr135drop_in_place$LT$acpkit_session..controls..$LT$impl$u20$acpkit_session..session*
 .text._ZN4core3ptr135drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$acpkit_sandbox.*
@@ -1397,7 +1400,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr2030drop_in_place$LT$agent_client_protocol..role..handle_incoming_dispatch$LT$agen*
 .text._ZN4core3ptr204drop_in_place$LT$$LP$core..result..Result$LT$core..net..socket_addr..SocketAddr*
 .text._ZN4core3ptr205drop_in_place$LT$$LP$acpkit_sandbox..instance..Instance..start..$u7b$$u7b$closu*
-.text._ZN4core3ptr205drop_in_place$LT$tokio..runtime..task..core..Cell$LT$acpkit..process..give_back*
 .text._ZN4core3ptr206drop_in_place$LT$tokio..runtime..task..core..Stage$LT$tokio..runtime..blocking.*
 .text._ZN4core3ptr206drop_in_place$LT$tower_http..follow_redirect..FollowRedirect$LT$tower..retry..R*
 .text._ZN4core3ptr207drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$$LP$acpkit_san*
@@ -1419,6 +1421,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr213drop_in_place$LT$futures_util..future..future..shared..Shared$LT$core..pin..Pin*
 .text._ZN4core3ptr21412drop_in_place$LT$agent_client_protocol..jsonrpc..finish_actor_error$LT$agent_*
 .text._ZN4core3ptr21459drop_in_place$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$agent_client_protocol*
+.text._ZN4core3ptr214drop_in_place$LT$tokio..runtime..task..core..Cell$LT$acpkit..process..give_back*
 .text._ZN4core3ptr21535drop_in_place$LT$futures_util..future..select..Select$LT$core..pin..Pin$LT$al*
 .text._ZN4core3ptr21539drop_in_place$LT$futures_util..future..maybe_done..MaybeDone$LT$futures_util.*
 .text._ZN4core3ptr21601drop_in_place$LT$agent_client_protocol..util..run_until$LT$$LP$$RP$$C$agent_c*
@@ -1965,7 +1968,6 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..drain..Drain$LT$std..sync..mpmc..waker..Entry$GT$$G*
 .text._ZN4core3ptr82drop_in_place$LT$indexmap..inner..Core$LT$alloc..string..String$C$$LP$$RP$$GT$$G*
 .text._ZN4core3ptr83drop_in_place$LT$$u5b$acpkit_sandbox..bindings..acpkit..agent..types..Mode$u5d$$*
-.text._ZN4core3ptr83drop_in_place$LT$acpkit..process..give_back_memory..$u7b$$u7b$closure$u7d$$u7d$$*
 .text._ZN4core3ptr83drop_in_place$LT$acpkit_graph..engine..Engine..run..$u7b$$u7b$closure$u7d$$u7d$$*
 .text._ZN4core3ptr83drop_in_place$LT$acpkit_session..turn..Request..of..$u7b$$u7b$closure$u7d$$u7d$$*
 .text._ZN4core3ptr83drop_in_place$LT$acpkit_session..turn..Turn..serve..$u7b$$u7b$closure$u7d$$u7d$$*
@@ -2034,6 +2036,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN4core3ptr91drop_in_place$LT$acpkit_sandbox..instance..Instance..build..$u7b$$u7b$closure$u7*
 .text._ZN4core3ptr91drop_in_place$LT$acpkit_sandbox..instance..Instance..start..$u7b$$u7b$closure$u7*
 .text._ZN4core3ptr91drop_in_place$LT$core..result..Result$LT$std..path..PathBuf$C$std..io..error..Er*
+.text._ZN4core3ptr92drop_in_place$LT$acpkit..process..give_back_memory_in_lulls..$u7b$$u7b$closure$u*
 .text._ZN4core3ptr92drop_in_place$LT$acpkit_host..runtime..Runtime..host_target..$u7b$$u7b$closure$u*
 .text._ZN4core3ptr92drop_in_place$LT$acpkit_session..host..Host..reopen_session..$u7b$$u7b$closure$u*
 .text._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$wasmtime..runtime..type_registry..Registered*
@@ -2440,7 +2443,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN6acpkit11interrupted28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit4main17h*
-.text._ZN6acpkit7process16give_back_memory28_$u7b$$u7b$closure$u7d$$u7d$17h*
+.text._ZN6acpkit7process25give_back_memory_in_lulls28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN6acpkit9telemetry5is_on17h*
 .text._ZN6acpkit9telemetry8variable17h*
 .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
@@ -2513,7 +2516,7 @@ SECTIONS { .text.hot : { *(
 .text._ZN74_$LT$tokio..time..sleep..Sleep$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN75_$LT$acpkit_core..message..Usage$u20$as$u20$core..ops..arith..AddAssign$GT$10add_assign17*
 .text._ZN75_$LT$acpkit_graph..task..Task$u20$as$u20$acpkit_core..node..NodeContext$GT$8messages17h*
-.text._ZN75_$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..store..Store$GT$11expect_sync1*
+.text._ZN75_$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..store..Store$GT$14expect_appen*
 .text._ZN75_$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..store..Store$GT$4list17h*
 .text._ZN75_$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..store..Store$GT$4list28_$u7b$$*
 .text._ZN75_$LT$acpkit_store..sqlite..Sqlite$u20$as$u20$acpkit_store..store..Store$GT$4read17h*
@@ -3149,6 +3152,7 @@ SECTIONS { .text.hot : { *(
 .text.setupLookaside
 .text.sqlite3AddColumn
 .text.sqlite3AddPrimaryKey
+.text.sqlite3AffinityType
 .text.sqlite3AllocateIndexObject
 .text.sqlite3AnalysisLoad
 .text.sqlite3AutoincrementEnd
@@ -3315,7 +3319,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3ProgressCheck
 .text.sqlite3ReadSchema
 .text.sqlite3Realloc
-.text.sqlite3Reprepare
 .text.sqlite3ResolveExprListNames
 .text.sqlite3ResolveExprNames
 .text.sqlite3ResolveOrderGroupBy
@@ -3349,7 +3352,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3TableAffinity
 .text.sqlite3TableLock
 .text.sqlite3TestExtInit
-.text.sqlite3TransferBindings
 .text.sqlite3TriggerColmask
 .text.sqlite3TwoPartName
 .text.sqlite3UniqueConstraint
@@ -3358,7 +3360,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3UpsertNew
 .text.sqlite3VListNameToNum
 .text.sqlite3VMPrintf
-.text.sqlite3ValueFree.part.0
 .text.sqlite3VdbeAddFunctionCall.isra.0
 .text.sqlite3VdbeAddOp0.isra.0
 .text.sqlite3VdbeAddOp3
@@ -3379,8 +3380,10 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3VdbeGoto.isra.0
 .text.sqlite3VdbeHalt
 .text.sqlite3VdbeIdxRowid
+.text.sqlite3VdbeIntValue
 .text.sqlite3VdbeIntegerAffinity
 .text.sqlite3VdbeMakeReady
+.text.sqlite3VdbeMemCast
 .text.sqlite3VdbeMemCopy
 .text.sqlite3VdbeMemFinalize
 .text.sqlite3VdbeMemGrow
@@ -3394,8 +3397,6 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3VdbeSerialGet
 .text.sqlite3VdbeSetNumCols
 .text.sqlite3VdbeSetP4KeyInfo
-.text.sqlite3VdbeSwap
-.text.sqlite3VdbeTransferError
 .text.sqlite3VtabCreateModule
 .text.sqlite3VtabOverloadFunction
 .text.sqlite3VtabUnlock
@@ -3477,9 +3478,7 @@ SECTIONS { .text.hot : { *(
 .text.sqlite3_result_zeroblob64
 .text.sqlite3_set_clientdata
 .text.sqlite3_snprintf
-.text.sqlite3_sql
 .text.sqlite3_step
-.text.sqlite3_stmt_isexplain
 .text.sqlite3_str_append
 .text.sqlite3_str_appendall
 .text.sqlite3_str_appendf

@@ -45,20 +45,23 @@ impl Entry {
 
     /// Compiles, unless another process has done so by the time that it is our turn. A cache that cannot be
     /// written costs only time.
+    #[expect(unsafe_code)]
     pub(crate) fn fill(&self, bytes: &[u8]) -> wasmtime::Result<Component> {
         let _alone = private::open_locked(&self.path.with_extension("lock"));
         if let Some(component) = self.load() {
             return Ok(component);
         }
-        let compiled = Component::from_binary(&self.engine, bytes)?;
-        let mut entry = compiled.serialize()?;
+        // An engine keeps its compiler's working memory, tens of megabytes for each core.
+        let mut entry = Engine::new(self.engine.config())?.precompile_component(bytes)?;
+        let length = entry.len();
         entry.extend(crc32fast::hash(&entry).to_le_bytes());
         if let Err(error) = private::replace(&self.path, &entry) {
             tracing::warn!("cannot write {}: {error}; each start will compile again", self.path.display());
         }
         self.prune();
         // Of a mapped file, only the pages in use take memory.
-        Ok(self.load().unwrap_or(compiled))
+        // SAFETY: an engine like ours has just made these bytes.
+        self.load().map_or_else(|| unsafe { Component::deserialize(&self.engine, &entry[..length]) }, Ok)
     }
 
     /// Each rebuild of an agent leaves an entry. Removing one that is mapped does no harm.
