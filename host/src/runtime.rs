@@ -194,14 +194,16 @@ impl Runtime {
         let tools = providers.iter().flat_map(Provider::supplied).chain(native);
         acpkit_graph::check_tools(tools).map_err(|failure| Error::Usage(failure.message))?;
 
-        let (mcp_servers, store) = (self.mcp_servers()?, self.store().await?);
-        // Not sooner, or the wait for the store would include the disk's.
+        let (mcp_servers, folders) = (self.mcp_servers()?, self.folders()?);
+        let signer = if self.is_throwaway { Ok(Signer::random()) } else { self.signer() };
+        // Last, since it opens meanwhile.
+        let store = self.store().await?;
         store.expect_appends();
         Ok(Host::new(HostConfig {
             source,
             user: self.user().into(),
             store,
-            signer: if self.is_throwaway { Signer::random() } else { self.signer()? },
+            signer: signer?,
             secrets: self.secrets.clone(),
             gate: self.gate.clone(),
             model: self.default_model(),
@@ -211,7 +213,7 @@ impl Runtime {
             environment: self.environment(),
             http: Http::new(self.config.private_hosts.clone(), self.secrets.clone()),
             shell: self.shell(),
-            folders: if self.is_throwaway { self.folders()?.throwaway() } else { self.folders()? },
+            folders: if self.is_throwaway { folders.throwaway() } else { folders },
         }))
     }
 

@@ -19,7 +19,7 @@ def trace(machine):
 @pytest.fixture
 def coder(agent, model, machine, trace):
     def start(fault):
-        calls = "--trace=pwrite64,fdatasync,write"
+        calls = "--trace=pwrite64,fsync,fdatasync,write"
         # A call is printed when it has ended, on one line.
         form = ["--status=successful,failed", "--decode-fds=path", "--string-limit=4096", f"--output={trace}"]
         machine.wrapper = [tool("bin/strace"), "--follow-forks", calls, f"--inject=fdatasync:{fault}", *form]
@@ -64,3 +64,14 @@ def test_a_failed_sync_that_nobody_awaited_fails_the_next_turn(coder, model, tra
     eventually(lambda: "s" in history(trace), "the log was synced")
     assert "Input/output error" in session.start("one").error.message
     assert session.prompt("two").stop_reason == "end_turn"
+
+
+def test_a_new_logs_name_is_synced_before_a_reply_and_sqlite_syncs_as_it_closes(coder, cli, machine, model, trace):
+    cli("prompt", "survey", "x")
+    model.script("Done.")
+    client = coder("delay_enter=1ms")
+    client.new_session().prompt("one")
+    client.close()
+    before, after = trace.read_text().split("stopReason")
+    assert re.search(rf" fsync\(\d+<{re.escape(str(machine.acpkit_home))}>", before)
+    assert re.search(r" fsync\(\d+<.*/sessions\.db>", after)

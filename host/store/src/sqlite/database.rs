@@ -113,16 +113,21 @@ impl Database {
         self.wal.iter_mut().for_each(Wal::sync_ahead);
     }
 
-    /// Does now what the first commit would otherwise wait for.
+    /// Spares the first commit a wait for the disk. SQLite syncs the header of each log that it begins, lest a crash
+    /// leave part of an older log in force. In an empty file there is none, so our own first sync is soon enough.
     pub(super) fn begin_wal(&self) -> Result<(), Error> {
-        let Some(wal) = &self.wal else { return Ok(()) };
-        if wal.length()? > 0 {
-            return Ok(());
-        }
+        let (connection, Some(wal)) = (&self.connection, &self.wal) else { return Ok(()) };
         // A file that cannot be read is to be left as it is.
-        self.connection.query_row("SELECT max(key) FROM sessions", [], |_| Ok(()))?;
-        // The first write to an empty log waits for the disk. This one changes nothing.
-        unless_locked(&self.connection, || Ok(self.connection.pragma_update(None, "application_id", APPLICATION_ID)?))
+        connection.query_row("SELECT max(key) FROM sessions", [], |_| Ok(()))?;
+        let write_if_empty = || match wal.length()? {
+            // This changes nothing.
+            0 => Ok(connection.pragma_update(None, "application_id", APPLICATION_ID)?),
+            _ => Ok(()),
+        };
+        connection.pragma_update(None, "synchronous", "OFF")?;
+        let begun = unless_locked(connection, || transaction(connection, write_if_empty));
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        begun
     }
 
     /// Makes room in the log for the commits to come.

@@ -2,13 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// At about this length SQLite folds the log into the database, and writes it again from the start.
 const FULL_LENGTH: u64 = 4 << 20;
 
 pub(super) struct Wal {
     file: File,
+    /// Until the first sync, which must keep the file's name too.
+    folder: Option<PathBuf>,
     /// The length to which we last extended it.
     extended_to: u64,
     /// That of a sync which nobody awaited. The system reports a failed write only once.
@@ -20,7 +22,8 @@ impl Wal {
     pub(super) fn beside(database: &Path) -> io::Result<Self> {
         let mut name = database.as_os_str().to_owned();
         name.push("-wal");
-        Ok(Self { file: File::options().write(true).open(name)?, extended_to: 0, unreported: None })
+        let folder = std::path::absolute(database)?.parent().map(Into::into);
+        Ok(Self { file: File::options().write(true).open(name)?, folder, extended_to: 0, unreported: None })
     }
 
     pub(super) fn length(&self) -> io::Result<u64> {
@@ -28,7 +31,12 @@ impl Wal {
     }
 
     pub(super) fn sync(&mut self) -> io::Result<()> {
-        self.unreported.take().map_or_else(|| self.file.sync_data(), Err)
+        self.unreported.take().map_or_else(|| self.file.sync_data(), Err)?;
+        if let Some(folder) = self.folder.take() {
+            // Like SQLite, we do without where the system cannot sync a folder.
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
     }
 
     /// Leaves the next sync less to do, and any failure to report.
