@@ -23,6 +23,9 @@ use crate::{Digest, Failure, Fault, SessionId, is_default};
 /// The places in a model call's arguments that hold the hash of a blob.
 pub const MODEL_BLOBS: [&str; 2] = ["/system", "/messages/blob"];
 
+// A load holds thousands of these, each as large as the largest kind.
+const _: () = assert!(size_of::<Event>() <= 192);
+
 /// One entry in a session's log. A session's state is what these add up to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -55,7 +58,7 @@ pub enum Event {
     /// The factory ran, making the calls recorded under `scope`.
     Built {
         scope: String,
-        context: Context,
+        context: Box<Context>,
         component: Digest,
         blueprint: Digest,
     },

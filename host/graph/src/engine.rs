@@ -67,7 +67,7 @@ impl Engine {
                 let (instance, program) = guests::build(&resources, scope.clone(), &context).await?;
                 gate.log.append(Event::Built {
                     scope: scope.path.clone(),
-                    context,
+                    context: context.into(),
                     component,
                     blueprint: program.digest,
                 });

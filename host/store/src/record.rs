@@ -127,7 +127,12 @@ async fn read_in_parts(
     length: u64,
 ) -> Result<Vec<Vec<(Envelope, Digest)>>, StoreError> {
     let parse = |lines: Vec<String>, from: u64| -> Result<Vec<_>, StoreError> {
-        (from..).zip(lines).map(|(seq, line)| Ok((Envelope::parse(&line, seq)?, Digest::of(line)))).collect()
+        // Collected through a `Result`, the list would be copied as it grew.
+        let mut parsed = Vec::with_capacity(lines.len());
+        for (seq, line) in (from..).zip(lines) {
+            parsed.push((Envelope::parse(&line, seq)?, Digest::of(line)));
+        }
+        Ok(parsed)
     };
     let (count, mut parsing) = ((length / MIN_PART).min(MAX_PARTS), Vec::new());
     for _ in 1..count {

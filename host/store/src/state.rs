@@ -196,7 +196,7 @@ impl State {
             Event::Built { scope, context, component, blueprint } => {
                 let prefix = format!("{scope}:");
                 let calls = self.journal.calls_under(&prefix).map(|(key, call)| (key.clone(), call.clone())).collect();
-                let (scope, context) = (scope.clone(), context.clone());
+                let (scope, context) = (scope.clone(), (**context).clone());
                 self.build =
                     Some(Arc::new(Build { scope, context, component: *component, blueprint: *blueprint, calls }));
             }
